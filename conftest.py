@@ -52,3 +52,9 @@ def pytest_runtest_makereport(item):
 @pytest.fixture(autouse=True, scope="session")
 def private_cache(tmp_path_factory):
     os.environ["NUMBA_EXT_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture
+def empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_EXT_CACHE_DIR", str(tmp_path / "cache"))
+    return tmp_path / "cache"

@@ -126,9 +126,10 @@ def compare_builds(variants):
     def in_new_process(job):
         side, form = job
         command = [sys.executable, __file__, side, *(files[form] for files in variants)]
-        # NVRTC and nvJitLink otherwise keep their results on disk.
-        environment = {**os.environ, "CUDA_CACHE_DISABLE": "1"}
-        return json.loads(subprocess.check_output(command, env=environment))
+        # NVRTC, nvJitLink and this package otherwise keep their results on disk.
+        with tempfile.TemporaryDirectory() as empty:
+            environment = {**os.environ, "CUDA_CACHE_DISABLE": "1", "NUMBA_EXT_CACHE_DIR": empty}
+            return json.loads(subprocess.check_output(command, env=environment))
 
     jobs = [(side, form) for form in variants[0] for side in ("ours", "stock")]
     with ThreadPoolExecutor(max(1, min(6, os.cpu_count() // 2))) as pool:
@@ -140,10 +141,11 @@ def compare_builds(variants):
         yield f"later kernels, .{form}", *np.median(runs[:, index, :, 1:], axis=(0, 2)), None
 
 
-def compare_library_counts():
+def compare_library_counts(folder):
     import numba_ext as nx
 
     def build(numbered):
+        os.environ["NUMBA_EXT_CACHE_DIR"] = tempfile.mkdtemp(dir=folder)
         start = time.perf_counter()
         scope = {
             f"f{n}": nx.Library.from_bytes(each).declare(f"f{n}", "float32(float32)")
@@ -184,12 +186,13 @@ def main():
     print(device.name)
     missed = []
     with tempfile.TemporaryDirectory() as folder:
+        os.environ["NUMBA_EXT_CACHE_DIR"] = folder
         with ThreadPoolExecutor() as pool:
             variants = list(pool.map(lambda n: write_inputs(folder, n), range(1 + LATER_KERNELS)))
         for title, first, second, rows in [
             ("GPU time, ms", "ours", "C++", compare_gpu_times(variants[0])),
             ("Build, ms", "ours", "stock", compare_builds(variants)),
-            ("Libraries, ms", "100", "10", compare_library_counts()),
+            ("Libraries, ms", "100", "10", compare_library_counts(folder)),
         ]:
             print(f"\n{title:30}{first:>10}{second:>10}{'ratio':>8}  target")
             for name, one, other, target in rows:

@@ -67,11 +67,17 @@ else:
 _boot.repair_numpy()
 
 
-def _extend_simulator() -> None:
+def _fingerprint(subject: object) -> bytes | None:
+    return _import_module(f"{__name__}.compiler._cache").digest_of(subject)
+
+
+def _extend_numba() -> None:
     if _import_module("numba.cuda").config.ENABLE_CUDASIM:
         _import_module(f"{__name__}.warp._stock_names")
+    else:
+        _import_module(f"{__name__}._numba.reuse").watch(_fingerprint)
 
 
-_boot.after_import("numba.cuda", _extend_simulator)
+_boot.after_import("numba.cuda", _extend_numba)
 if _environ.get("NUMBA_ENABLE_CUDASIM", "0") != "0":
     _import_module("numba.cuda")

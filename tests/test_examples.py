@@ -27,6 +27,11 @@ def test_example_in_the_simulator(name, size):
     assert "matches" in tools.run(sys.executable, EXAMPLES / f"{name}.py", size, **SIMULATOR)
 
 
+def test_dask_workers_compile_with_no_gpu():
+    output = tools.run(sys.executable, EXAMPLES / "dask_workers.py", CUDA_VISIBLE_DEVICES="")
+    assert "The workers compiled the kernel" in output
+
+
 def snippets():
     for page in PAGES:
         for number, (places, code) in enumerate(BLOCK.findall(page.read_text())):

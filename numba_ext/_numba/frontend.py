@@ -10,8 +10,10 @@ from typing import Any
 
 from llvmlite import ir
 from numba import cuda
-from numba.cuda import compiler, dispatcher, types
+from numba.cuda import compiler, dispatcher, types, typing
+from numba.cuda.core.callconv import _MinimalCallHelper
 from numba.cuda.cudadrv import libs, nvvm
+from numba.cuda.descriptor import cuda_target
 from numba.cuda.memory_management.nrt import NRT_LIBRARY
 
 from numba_ext._numba.modules import externals_of, linkable_with_lto
@@ -110,6 +112,60 @@ def lower(
     for_nvvm = tuple(str(nvvm.llvm_replace(linkable_with_lto(module))) for module in modules)
     externals = externals_of(library)
     return Lowered(name, for_nvvm, tuple(link), externals, library.use_cooperative, result)
+
+
+def why_not_portable(lowered: Lowered) -> str | None:
+    """Why this code is good only in this process, or only for this launch."""
+    if lowered.result.library.referenced_objects:
+        return "it holds the address of an array on the GPU"
+    if (lowered.result.metadata or {}).get("launch_config_sensitive"):
+        return "an extension made it for one launch configuration"
+    return None
+
+
+def exceptions_of(lowered: Lowered) -> dict[int, Any]:
+    """For each error code of a debug kernel, the class, the arguments and the place."""
+    return getattr(lowered.result.call_helper, "exceptions", {})
+
+
+def describe(lowered: Lowered) -> dict[str, Any]:
+    """As JSON, what launching and the `inspect_*` methods need."""
+    library = lowered.result.library
+    options = {k: sorted(v) if isinstance(v, set) else v for k, v in library._nvvm_options.items()}
+    return {
+        "name": lowered.name,
+        "cooperative": lowered.cooperative,
+        "library": library.name,
+        "llvm": library.llvm_strs,
+        "options": options,
+        "types": str(lowered.result.type_annotation),
+    }
+
+
+def restore(
+    facts: dict[str, Any],
+    argument_types: tuple[Type, ...],
+    link: tuple[object, ...],
+    exceptions: dict[int, Any],
+) -> Lowered:
+    """The opposite of `describe`. The result can be launched and inspected, and not built."""
+    context, name = cuda_target.target_context, facts["name"]
+    library = context.codegen().create_library(facts["library"], nvvm_options=facts["options"])
+    library._entry_name, library._llvm_strs = name, facts["llvm"]
+    library.use_cooperative = facts["cooperative"]
+    call_helper = _MinimalCallHelper()
+    call_helper.exceptions = exceptions
+    result = SimpleNamespace(
+        signature=typing.signature(types.void, *argument_types),
+        library=library,
+        call_helper=call_helper,
+        target_context=context,
+        type_annotation=facts["types"],
+        fndesc=None,
+        environment=None,
+        metadata=None,
+    )
+    return Lowered(name, (), link, {}, facts["cooperative"], result)
 
 
 def _callers_first(root: Any) -> tuple[str, ...]:

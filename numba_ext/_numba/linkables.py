@@ -14,10 +14,11 @@ from numba.cuda.cuda_paths import get_cuda_paths
 from numba.cuda.cudadrv import libs
 from numba.cuda.cudadrv.linkable_code import LinkableCode
 
+from numba_ext._numba.authors import home_of
 from numba_ext._numba.modules import externals_of, linkable_with_lto
 from numba_ext._numba.names import IN_SIMULATOR, config
 
-__all__ = ["LinkableCode", "StockLinkable", "StockRequest", "include_directories"]
+__all__ = ["LinkableCode", "StockLinkable", "StockRequest"]
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,12 @@ class StockLinkable(abc.ABC):
     @abc.abstractmethod
     def _link_for_stock(self, request: StockRequest) -> tuple[bytes, str]:
         """The whole kernel's cubin or PTX, and the log."""
+
+
+def has_callbacks(item: object) -> bool:
+    """That of numba-cuda's float16 code only warns where nvJitLink is missing, which we need."""
+    callbacks = filter(None, (getattr(item, f"{x}_callback", None) for x in ("setup", "teardown")))
+    return any(not str(home_of(each)).startswith("numba.cuda._internal.") for each in callbacks)
 
 
 def _request(library: Any, linker: Any, cc: Any, wants_ptx: bool) -> StockRequest:
@@ -86,7 +93,8 @@ if not IN_SIMULATOR:
 
 
 @functools.cache
-def _toolkit_directories(major: int) -> tuple[str, ...]:
+def toolkit_directories(major: int) -> tuple[str, ...]:
+    """Where C++ written for numba-cuda, its own float16 and NRT sources included, finds headers."""
     package = Path(cuda.__file__).parent
     found = (
         package / "include" / str(major),
@@ -97,7 +105,7 @@ def _toolkit_directories(major: int) -> tuple[str, ...]:
     return tuple(str(directory) for directory in found if directory)
 
 
-def include_directories(toolkit_major: int) -> list[str]:
-    """Where C++ written for numba-cuda, its own float16 and NRT sources included, finds headers."""
+def extra_directories() -> list[str]:
+    """The user's further places for headers."""
     extra = getattr(config, "CUDA_NVRTC_EXTRA_SEARCH_PATHS", "") or ""
-    return [*_toolkit_directories(toolkit_major), *filter(None, extra.split(":"))]
+    return list(filter(None, extra.split(":")))

@@ -87,6 +87,14 @@ class _Token:
     pass
 
 
+def has_driver() -> bool:
+    """`cuda.is_available` also loads libNVVM, which a kernel from the cache has no use for."""
+    try:
+        return bool(driver.driver.is_available)
+    except driver.CudaSupportError:
+        return False
+
+
 def activate_context() -> None:
     """Make a context current in a thread that has none, as stock would."""
     devices.get_context()

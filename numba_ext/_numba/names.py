@@ -62,8 +62,12 @@ def model_field_dtypes(numba_type: Type) -> list[np.dtype]:
     from numba.cuda.descriptor import cuda_target
 
     context = cuda_target.target_context
-    floats = {ir.FloatType: "float32", ir.DoubleType: "float64"}
+    # Asking the context for a size loads libNVVM, which a kernel from the cache has no use for.
+    usual = {"float": "f4", "double": "f8", "i8": "u1", "i16": "u2", "i32": "u4", "i64": "u8"}
     return [
-        np.dtype(floats.get(type(field)) or f"u{context.get_abi_sizeof(field)}")
+        np.dtype(
+            usual.get("i64" if isinstance(field, ir.PointerType) else str(field))
+            or f"u{context.get_abi_sizeof(field)}"
+        )
         for field in context.get_arg_packer([numba_type]).argument_types
     ]

@@ -30,6 +30,8 @@ def _accepts(given: Type, wanted: Type) -> bool:
         return wanted in (given, getattr(given, "record", None))
     given = types.unliteral(given)
     if isinstance(wanted, types.CPointer | types.Array) or wanted == types.voidptr:
+        if given == types.none:
+            return True
         if isinstance(given, types.Record):
             return wanted == types.voidptr or given == wanted.dtype
         # A pointer carries no strides, so the callee would read the wrong items of a view.
@@ -64,6 +66,8 @@ def convert(
     """Cast arguments that `check_arguments` has passed."""
 
     def one(value: Value, have: Type, want: Type) -> Value:
+        if have == types.none:
+            return emit.context.get_constant_null(want)
         if isinstance(have, types.Array):
             value = emit.context.make_array(have)(emit.context, emit.builder, value).data
         elif not isinstance(have, types.CPointer | types.Record):

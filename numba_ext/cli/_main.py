@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numba_ext
 
 _COMMANDS = {
+    "cache": "show the cache of compiled code, or clear it",
     "demo": "build a fused kernel, and run it if there is a GPU",
     "info": "show versions, libraries, GPUs and supported architectures",
     "inspect": "show a file of device code: its kind, architectures, toolkit and symbols",
@@ -22,6 +23,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for name, summary in _COMMANDS.items():
         commands.add_parser(name, help=summary, description=summary)
     commands.choices["inspect"].add_argument("file", metavar="FILE")
+    commands.choices["cache"].add_argument(
+        "action", nargs="?", choices=("show", "clear"), default="show"
+    )
     options = vars(parser.parse_args(arguments))
     command = options.pop("command")
     try:

@@ -5,19 +5,20 @@ import io
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
-from cuda.bindings import nvjitlink
 from cuda.core import Program, ProgramOptions
 
 from numba_ext._errors import Error, LinkError
 from numba_ext._numba import frontend
 from numba_ext._numba.names import config
-from numba_ext.compiler import _cache
 from numba_ext.compiler._options import Options
-from numba_ext.linking import _link
-from numba_ext.linking._calls import C_SYMBOL
+from numba_ext.compiler._request import Request
+from numba_ext.linking._calls import C_SYMBOL, Call
+from numba_ext.linking._content import Content
+from numba_ext.linking._declaration import inferring_for
 from numba_ext.linking._dump import Dump
+from numba_ext.linking._link import KEEP_UNUSED
 from numba_ext.linking._pieces import Form, Piece
 from numba_ext.linking._plan import Plan, read_items
 
@@ -38,22 +39,40 @@ class Build:
     options: Options
     arch: str
     log: str = ""
-    from_cache: bool = False
+    from_cache: ClassVar[bool] = False
+
+    @classmethod
+    def start(cls, request: Request) -> "Build":
+        """Python to NVVM IR."""
+        function, arguments, returns, options, arch, _ = request
+        settings = {**options.for_stock(), "fma": options.fma}
+        target = options.target(arch)
+        capability = divmod(target.capability, 10)
+        with inferring_for(target):
+            lowered = frontend.lower(function, arguments, returns, capability, settings)
+        return cls(request.title, lowered, options, arch)
 
     def __post_init__(self) -> None:
         self._target = self.options.target(self.arch)
-        self._libraries = read_items(self.lowered.link)
         self._dump = Dump(self.title, self.arch)
+
+    def for_arch(self, arch: str) -> "Build":
+        """From the same IR, so with the same values of globals."""
+        return replace(self, arch=arch, log="")
+
+    @functools.cached_property
+    def libraries(self) -> dict[Content, list[Call]]:
+        return read_items(self.lowered.link)
 
     @functools.cached_property
     def plan(self) -> Plan:
-        return Plan(self.title, self._libraries, self.lowered.externals, self._target, self._dump)
+        return Plan(self.title, self.libraries, self.lowered.externals, self._target, self._dump)
 
     @functools.cached_property
     def own_ltoir(self) -> bytes:
         """The Python code alone. A later link has no wrappers, so it calls C symbols directly."""
-        modules = self.lowered.modules
-        for call in (call for calls in self._libraries.values() for call in calls):
+        modules, _ = self.lowered.modules, self.plan  # Making the plan checks the calls.
+        for call in (call for calls in self.libraries.values() for call in calls):
             wrapper, symbol = f'@"{call.symbol}"', f'@"{call.name}"'
             if call.has_c_convention and C_SYMBOL.fullmatch(call.name):
                 modules = tuple(x if symbol in x else x.replace(wrapper, symbol) for x in modules)
@@ -64,27 +83,19 @@ class Build:
     def ptx(self) -> str:
         """After LTO, with the linked code that takes part in it."""
         if self._target.lto:
-            return _as_text([self._link([piece for piece in self._inputs if piece.is_lto], "ptx")])
+            return _as_text([self.plan.as_ptx(self._inputs).data])
         return _as_text(piece.data for piece in self._ptx_modules)
 
     @functools.cached_property
     def cubin(self) -> bytes:
         if config.DUMP_ASSEMBLY:
             self._print_assembly()
-        if self.options.device and nvjitlink.version() < (13, 0):
-            raise LinkError(f"a cubin of the device function {self.title} needs CUDA 13; use ltoir")
-        flags = [_link.RELOCATABLE] if self.options.device else []
-        inputs = self._inputs
-        if self.options.device and self._target.lto:
-            # An LTO link straight to a cubin drops functions that no kernel calls.
-            optimised = Piece.of(self.title, "ptx", self.arch, self.ptx.encode())
-            inputs = [optimised, *(piece for piece in inputs if not piece.is_lto)]
-        build = functools.partial(self._link, inputs, "cubin", *flags)
-        if not self.options.cache or self._dump:
-            return build()
-        settings = repr((self._target, flags, nvjitlink.version())).encode()
-        cubin, self.from_cache = _cache.fetch([settings, *(x.data for x in inputs)], build)
-        return cubin
+        if self.options.device:
+            # Only Python code that is itself LTO-IR keeps alive the LTO-IR that it calls.
+            flags = [] if self._target.lto else [KEEP_UNUSED]
+            return self.plan.as_relocatable(self._inputs, *flags).data
+        code, self.log = self.plan.link(self._inputs, "cubin")
+        return code
 
     def _print_assembly(self) -> None:
         """For NUMBA_DUMP_ASSEMBLY=1."""
@@ -94,12 +105,13 @@ class Build:
         for stage, text in stages.items():
             print(f"{stage} {self.title}".center(80, "-"), text, "=" * 80, sep="\n")
 
+    @functools.cached_property
     def whole_program_ptx(self) -> str:
         """One PTX module with all linked code inside, for a GPU newer than the toolkit."""
         if not self._target.lto:
-            if len(self.lowered.modules) == 1 and not self._libraries:
+            if len(self.lowered.modules) == 1 and not self.libraries:
                 return self.ptx
-            return replace(self, options=replace(self.options, lto=True)).whole_program_ptx()
+            return replace(self, options=replace(self.options, lto=True)).whole_program_ptx
         if fixed := [piece.name for piece in self._inputs if not piece.is_lto]:
             raise LinkError(
                 f"this GPU is newer than the toolkit, so {self.title} can link only LTO-IR and "
@@ -121,10 +133,6 @@ class Build:
         # NVVM takes one debug compile unit at a time.
         groups = [(module,) for module in modules] if self._target.debug else [modules]
         return [self._run_nvvm(group, "ptx") for group in groups]
-
-    def _link(self, pieces: list[Piece], output: _link.Output, *flags: str) -> bytes:
-        code, self.log = self.plan.link(pieces, output, *flags)
-        return code
 
     def _run_nvvm(self, modules: Sequence[str], output: Form) -> Piece:
         debug = self._target.debug

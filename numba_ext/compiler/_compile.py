@@ -1,28 +1,27 @@
 """`compile`: build a kernel or device function for a named architecture."""
 
 import inspect
-from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from numba.cuda import types
 
 from numba_ext import _abi
 from numba_ext._errors import Error
-from numba_ext._numba.names import IN_SIMULATOR, Type, is_signature, normalize_signature
+from numba_ext._numba.names import IN_SIMULATOR, global_compiler_lock
 from numba_ext.compiler._options import Options
-from numba_ext.linking._declaration import inferring_for
+from numba_ext.compiler._request import Request, parse_signature
 from numba_ext.linking._target import DEFAULT_ARCH, check_arch
 
-if not IN_SIMULATOR:
-    from numba_ext._numba import frontend
+if TYPE_CHECKING:
     from numba_ext.compiler._build import Build
+    from numba_ext.compiler._entry import Restored
 
 
 class Compiled:
     """What `compile` returns."""
 
-    def __init__(self, build: "Build", parameters: tuple[_abi.Parameter, ...]) -> None:
+    def __init__(self, build: "Build | Restored", parameters: tuple[_abi.Parameter, ...]) -> None:
         self._build = build
         self._parameters = parameters
 
@@ -58,35 +57,28 @@ class Compiled:
         return f"<{self._build.title} compiled for {self._build.arch}>"
 
 
-def parse_signature(signature: Any) -> tuple[tuple[Type, ...], Type | None]:
-    if not is_signature(signature):
-        raise TypeError(f"expected a signature such as 'void(float32[::1])', got {signature!r}")
-    try:
-        arguments, returns = normalize_signature(signature)
-    except (NameError, SyntaxError) as error:
-        raise TypeError(f"cannot read the signature {signature!r}: {error}") from None
-    return tuple(arguments), returns
+def prepare(options: Options) -> None:
+    """Before asking about architectures: the cache may know them, which spares loading NVRTC."""
+    if options.cache:
+        from numba_ext.linking import _toolchain
+
+        _toolchain.recalled()
 
 
-def lower(
-    function: Callable[..., Any], signature: Any, options: Options, arch: str
-) -> tuple["frontend.Lowered", tuple[_abi.Parameter, ...]]:
-    """The start of every build: Python to NVVM IR, and the layout of the parameters."""
-    arguments, returns = parse_signature(signature)
-    if not options.device and returns not in (None, types.void):
-        raise TypeError("CUDA kernel must have void return type.")
-    names = list(inspect.signature(function).parameters)
-    if len(names) != len(arguments):
-        raise TypeError(
-            f"{function.__name__} has {len(names)} parameters, "
-            f"but the signature has {len(arguments)}"
-        )
-    settings = {**options.for_stock(), "fma": options.fma}
-    target = options.target(arch)
-    capability = divmod(target.capability, 10)
-    with inferring_for(target):
-        lowered = frontend.lower(function, arguments, returns, capability, settings)
-    return lowered, _abi.lay_out(names, arguments)
+def build(request: Request) -> "Build | Restored":
+    """The one road to a cubin. A hit imports neither the compiler nor the linker."""
+    if not request.options.cache:
+        return _start(request)
+    from numba_ext.compiler import _cache
+
+    with global_compiler_lock:
+        return _cache.fetch(request, _start)
+
+
+def _start(request: Request) -> "Build":
+    from numba_ext.compiler._build import Build
+
+    return Build.start(request)
 
 
 def compile(
@@ -112,7 +104,6 @@ def compile(
     """
     if IN_SIMULATOR:
         raise Error("nothing can be compiled under NUMBA_ENABLE_CUDASIM=1")
-    check_arch(arch)
     function = getattr(kernel_or_function, "py_func", kernel_or_function)
     if not inspect.isfunction(function):
         raise TypeError(f"expected a kernel or a Python function, got {kernel_or_function!r}")
@@ -124,11 +115,13 @@ def compile(
         # A stock kernel's defaults for these two were settled when it was not a debug build.
         own = replace(own, opt=None, lto=None)
     options = Options.create({**own.as_dict(), **jit_options})
-    lowered, parameters = lower(function, signature, options, arch)
-    compiled = Compiled(Build(function.__name__, lowered, options, arch), parameters)
+    prepare(options)
+    check_arch(arch)
+    request = Request.create(function, signature, options, arch)
+    built = build(request)
     # Fail here rather than at first use. A device function may leave symbols for a later link.
-    _ = (compiled._build.plan, compiled.ltoir) if options.device else compiled.cubin
-    return compiled
+    _ = built.own_ltoir if options.device else built.cubin
+    return Compiled(built, request.lay_out())
 
 
 def options_of(dispatcher: Any) -> Options:

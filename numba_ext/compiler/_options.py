@@ -6,7 +6,6 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from numba_ext._numba.names import NumbaInvalidConfigWarning, config
-from numba_ext.linking._content import link_items
 from numba_ext.linking._target import Target
 
 _CARVEOUTS = {"default": -1, "maxl1": 0, "maxshared": 100}
@@ -44,7 +43,7 @@ class Options:
             given["inline"] = "always" if given["inline"] else "never"
         if given.get("debug") is None:
             given["debug"] = bool(config.CUDA_DEBUGINFO_DEFAULT)
-        given["link"] = link_items(given.get("link"))
+        given["link"] = _link_items(given.get("link"))
         options = cls(**given)
         options._check()
         return options
@@ -53,7 +52,7 @@ class Options:
     def from_stock(cls, target_options: Mapping[str, Any]) -> "Options":
         """The options of a stock dispatcher, which has checked and warned already."""
         known = {name: value for name, value in target_options.items() if name in NAMES}
-        return cls(**{**known, "link": link_items(known.get("link"))})
+        return cls(**{**known, "link": _link_items(known.get("link"))})
 
     def _check(self) -> None:
         self.carveout_percent()
@@ -110,6 +109,14 @@ class Options:
 
 
 NAMES = tuple(field.name for field in fields(Options))
+
+
+def _link_items(link: object) -> tuple[object, ...]:
+    if link is None or (isinstance(link, list | tuple) and not link):
+        return ()
+    from numba_ext.linking._content import link_items
+
+    return link_items(link)
 
 
 def _warn(message: str) -> None:

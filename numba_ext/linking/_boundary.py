@@ -14,7 +14,8 @@ from numba_ext.linking._calls import Call
 from numba_ext.linking._dump import Dump
 from numba_ext.linking._layout import c_type, has_c_offsets, is_pointer, members
 from numba_ext.linking._pieces import Piece
-from numba_ext.linking._source import SourceSettings, compile_source
+from numba_ext.linking._settings import SourceSettings
+from numba_ext.linking._source import compile_source
 from numba_ext.linking._symbols import Prototype, Slot, demangle, without_template_arguments
 from numba_ext.linking._target import Target
 

@@ -5,13 +5,16 @@ import hashlib
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cuda.core import ObjectCode
 
 from numba_ext._numba.linkables import LinkableCode, StockLinkable, StockRequest
-from numba_ext.linking import _containers, _formats
-from numba_ext.linking._source import SourceSettings, StrPath
+from numba_ext.linking import _formats
+from numba_ext.linking._settings import SourceSettings, StrPath
+
+if TYPE_CHECKING:
+    from numba_ext.linking._containers import Compiled
 
 _NO_SETTINGS = SourceSettings()
 
@@ -26,6 +29,8 @@ class Content:
     settings: SourceSettings = _NO_SETTINGS
     units: list[Any] = field(default_factory=list)
     """What `_units` has compiled from this source."""
+    declared: list[Any] = field(default_factory=list)
+    """The calls that have been declared with a signature."""
 
     @classmethod
     def from_file(
@@ -33,22 +38,22 @@ class Content:
     ) -> "Content":
         path = os.fsdecode(path)
         kind, data = _formats.recognise(path, _formats.read_file(path))
-        return cls._checked(name or path, kind, data, settings, path)
+        return cls._with_settings(name or path, kind, data, settings, path)
 
     @classmethod
     def from_text(cls, text: str, name: str, settings: SourceSettings = _NO_SETTINGS) -> "Content":
         _formats.check_size(name, len(text), b"")
-        return cls._checked(name, *_formats.recognise_text(name, text), settings)
+        return cls._with_settings(name, *_formats.recognise_text(name, text), settings)
 
     @classmethod
     def from_bytes(cls, data: Any, name: str, settings: SourceSettings = _NO_SETTINGS) -> "Content":
         view = memoryview(data)
         start = view.cast("B")[:8] if view.c_contiguous and view.nbytes else view[:8]
         _formats.check_size(name, view.nbytes, bytes(start))
-        return cls._checked(name, *_formats.recognise(name, bytes(data)), settings)
+        return cls._with_settings(name, *_formats.recognise(name, bytes(data)), settings)
 
     @classmethod
-    def _checked(
+    def _with_settings(
         cls,
         name: str,
         kind: _formats.Kind,
@@ -62,18 +67,25 @@ class Content:
             raise TypeError(
                 f"{name} is {kind}; include_dirs, defines and options are for C++ source"
             )
-        content = cls(str(name), kind, data, settings)
-        _ = content.compiled
-        return content
+        return cls(str(name), kind, data, settings)
 
     @functools.cached_property
-    def compiled(self) -> _containers.Compiled:
-        return _containers.unpack(self.name, self.kind, self.data)
+    def compiled(self) -> "Compiled":
+        """Raises LinkError for a damaged file."""
+        from numba_ext.linking._containers import unpack
+
+        return unpack(self.name, self.kind, self.data)
 
     @functools.cached_property
     def digest(self) -> str:
         identity = ascii(self.settings.identity).encode()
         return hashlib.sha256(hashlib.sha256(self.data).digest() + identity).hexdigest()
+
+    def fingerprint(self, has_positions: bool) -> bytes:
+        """As `digest`, with the headers that are not held. Raises Uncacheable."""
+        if self.kind != "c++":
+            return self.digest.encode()
+        return self.settings.fingerprint(self.name, self.data, has_positions)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Content) and self.digest == other.digest

@@ -89,11 +89,13 @@ class Declaration:
         if signature is not None or content.kind != "c++":
             arguments, returns = prototypes.parse(name, signature)
             self._declared = self._call(arguments, returns)
+            if self._declared not in content.declared:
+                content.declared.append(self._declared)
 
     def _call(self, arguments: tuple[Type, ...], returns: Type) -> Call:
         try:
             if types.void in arguments:
-                raise TypeError("None cannot cross to C. For a null pointer, use a voidptr of 0.")
+                raise TypeError("None cannot cross to C, except for a pointer in a signature.")
             for each in (*arguments, returns):
                 _layout.c_type(each)
         except TypeError as error:
@@ -159,6 +161,11 @@ class Declaration:
 
     def __repr__(self) -> str:
         return f"<{self._declared or self._name} of {self._library!r}>"
+
+    def _ingredients(self) -> tuple[object, ...]:
+        """For the cache's key."""
+        declared = self._declared
+        return self._library, self._name, declared and (declared.arguments, declared.returns)
 
     def __reduce__(self) -> tuple[Any, ...]:
         signature = self._declared and self._declared.returns(*self._declared.arguments)

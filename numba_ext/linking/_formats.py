@@ -33,6 +33,9 @@ _WIDE_STARTS = {
     rb"([\t-~]\0){2}": "utf-16-le",
     rb"(\0[\t-~]){2}": "utf-16-be",
 }
+COMMENT_OR_STRING = re.compile(
+    r"""'(?:\\.|[^'\n])'|"(?:\\.|[^"\n])*"|//[^\n]*|/\*.*?(?:\*/|\Z)""", re.DOTALL
+)
 _PTX_START = re.compile(r"(?:\s|//[^\n]*+|/\*.*?\*/)*+\.version\s", re.DOTALL)
 
 

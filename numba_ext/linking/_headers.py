@@ -1,6 +1,7 @@
 """A source's own headers, read along with it: they are part of what a library is."""
 
 import contextlib
+import functools
 import os
 import re
 import tempfile
@@ -9,9 +10,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from numba_ext._errors import LinkError
+from numba_ext._store import Uncacheable
 from numba_ext.linking import _formats
 
-_INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*(?:"([^"\n]+)"|<([^>\n]+)>|(\w))', re.MULTILINE)
+_INCLUDE = re.compile(
+    r"(?:^[ \t]*(?:#|%:)[ \t]*include(?:_next)?|__has_include(?:_next)?[ \t]*\()[ \t]*"
+    r'(?:"([^"\n]+)"|<([^>\n]+)>|(\S+))',
+    re.MULTILINE,
+)
 
 
 class Header(NamedTuple):
@@ -19,6 +25,24 @@ class Header(NamedTuple):
     """As the #include line has it."""
     path: str
     text: bytes
+
+
+class _Include(NamedTuple):
+    spelling: str
+    is_quoted: bool
+    is_macro: bool
+
+
+@functools.lru_cache(256)
+def _includes(text: bytes) -> tuple[_Include, ...]:
+    """Those that a text makes or asks about, whichever way its conditions go."""
+    joined = text.replace(b"\\\n", b"")
+    if b"include" not in joined:
+        return ()
+    code = _formats.COMMENT_OR_STRING.sub(
+        lambda found: " " if found[0].startswith("/") else found[0], joined.decode()
+    )
+    return tuple(_Include(a or b or c, bool(a), bool(c)) for a, b, c in _INCLUDE.findall(code))
 
 
 def read_headers(text: bytes, directories: Sequence[str]) -> tuple[tuple[Header, ...], bool]:
@@ -29,9 +53,8 @@ def read_headers(text: bytes, directories: Sequence[str]) -> tuple[tuple[Header,
     while waiting:
         text, beside = waiting.pop()
         is_complete &= b"__has_include" not in text
-        for quoted, angled, macro in _INCLUDE.findall(text):
-            is_complete &= not macro
-            spelling = os.fsdecode(quoted or angled)
+        for spelling, quoted, is_macro in _includes(text):
+            is_complete &= not is_macro
             places = (
                 os.path.join(x, spelling) for x in (*(beside if quoted else ()), *directories)
             )
@@ -45,6 +68,36 @@ def read_headers(text: bytes, directories: Sequence[str]) -> tuple[tuple[Header,
             found[plain] = Header(spelling, plain, _tidied(_formats.read_file(path)))
             waiting.append((found[plain].text, (os.path.dirname(plain),)))
     return tuple(found.values()), is_complete
+
+
+def outside_headers(
+    text: bytes, beside: str, held: Sequence[Header], directories: Sequence[str]
+) -> list[bytes | str]:
+    """Every other file on disk now that NVRTC might read for `text`, bar the toolkit's."""
+    seen = {header.path for header in held}
+    waiting = [(text, beside), *((x.text, os.path.dirname(x.path)) for x in held)]
+    found: list[bytes | str] = []
+    for text, beside in waiting:
+        for spelling, is_quoted, is_macro in _includes(text):
+            if is_macro:
+                raise Uncacheable(f"a macro, {spelling}, names a header")
+            is_beside = is_quoted or os.path.isabs(spelling)
+            for directory in (beside, *directories) if is_beside else directories:
+                path = os.path.join(directory, spelling)
+                if not os.path.isfile(path) or _place(path) in seen:
+                    continue
+                seen.add(_place(path))
+                data = _formats.read_file(path)
+                found += [spelling, data]
+                waiting.append((_tidied(data), os.path.dirname(path)))
+    return found
+
+
+def _place(path: str) -> str:
+    """One name for each file and folder that it is seen in."""
+    plain = os.path.abspath(path)
+    is_same = os.path.isfile(plain) and os.path.samefile(path, plain)
+    return plain if is_same else os.path.realpath(path)
 
 
 def _tidied(data: bytes) -> bytes:

@@ -8,7 +8,7 @@ from numba_ext.linking import _formats
 from numba_ext.linking._content import Content, Linkable, content_of
 from numba_ext.linking._declaration import Declaration
 from numba_ext.linking._headers import Header
-from numba_ext.linking._source import SourceSettings, StrPath
+from numba_ext.linking._settings import SourceSettings, StrPath
 from numba_ext.linking._target import check_arch
 
 
@@ -176,6 +176,8 @@ def _load_v2(
 
 
 def _holding(content: Content) -> Library:
+    if content.kind != "c++":
+        _ = content.compiled
     library = object.__new__(Library)
     library._content = content
     return library

@@ -50,21 +50,11 @@ def _can_link_to_ltoir() -> bool:
     return nvjitlink.version() >= (13, 3) and core >= (1, 3)
 
 
-def _ptx(plan: Plan, arch: str) -> Piece | None:
-    """Of the plan's LTO-IR."""
-    if not (lto := [piece for piece in plan.pieces if piece.is_lto]):
-        return None
-    return Piece.of(lto[0].name, "ptx", arch, plan.link(lto, "ptx", _link.KEEP_UNUSED)[0])
-
-
 def _cubin(content: Content, arch: str, dump: Dump) -> Piece:
     plan = _plan(content, arch, False, dump)
     if len(plan.pieces) == 1 and plan.pieces[0].form == "cubin":
         return plan.pieces[0]
-    if nvjitlink.version() < (13, 0):
-        raise LinkError(f"making a relocatable cubin of {content.name} needs CUDA 13")
-    pieces = [*filter(None, [_ptx(plan, arch)]), *(x for x in plan.pieces if not x.is_lto)]
-    return Piece.of(content.name, "cubin", arch, plan.link(pieces, "cubin", _link.RELOCATABLE)[0])
+    return plan.as_relocatable(plan.pieces, _link.KEEP_UNUSED)
 
 
 def _portable_ptx(content: Content, arch: str, dump: Dump) -> Piece | None:
@@ -80,7 +70,8 @@ def _portable_ptx(content: Content, arch: str, dump: Dump) -> Piece | None:
         plan = _plan(content, arch, True, dump)
     except LinkError:
         return None  # It has code only for one model of GPU.
-    return _ptx(plan, arch) if all(piece.is_lto for piece in plan.pieces) else None
+    is_lto = all(piece.is_lto for piece in plan.pieces)
+    return plan.as_ptx(plan.pieces, _link.KEEP_UNUSED) if is_lto else None
 
 
 def to_fatbin(content: Content, archs: Sequence[str]) -> bytes:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 
+from cuda.bindings import nvjitlink
 from llvmlite import ir
 
 from numba_ext._errors import LinkError
@@ -12,7 +13,7 @@ from numba_ext.linking._calls import Call
 from numba_ext.linking._content import Content, content_of
 from numba_ext.linking._definitions import Definitions
 from numba_ext.linking._dump import Dump
-from numba_ext.linking._link import LinkerFailure, Output, run_linker
+from numba_ext.linking._link import RELOCATABLE, LinkerFailure, Output, run_linker
 from numba_ext.linking._pieces import Piece
 from numba_ext.linking._target import Arch, Target
 
@@ -52,7 +53,7 @@ class Plan:
                 self._choose(content)
                 unchecked += calls
                 continue
-            units.append(_units.unit_for(content, calls, target, dump))
+            units.append(_units.shared_unit_for(content, calls, target, dump))
             unchecked += units[-1].unchecked(calls)
         ours = {call.symbol for calls in inputs.values() for call in calls}
         try:
@@ -67,6 +68,21 @@ class Plan:
             return run_linker(pieces, self._target, output, *flags, dump=self._dump)
         except LinkerFailure as failure:
             raise self._explain(failure) from None
+
+    def as_ptx(self, pieces: Sequence[Piece], *flags: str) -> Piece:
+        """Of those pieces that are LTO-IR."""
+        code, _ = self.link([piece for piece in pieces if piece.is_lto], "ptx", *flags)
+        return Piece.of(self._title, "ptx", self._target.arch, code)
+
+    def as_relocatable(self, pieces: Sequence[Piece], *lto_flags: str) -> Piece:
+        if nvjitlink.version() < (13, 0):
+            raise LinkError(f"a relocatable cubin of {self._title} needs CUDA 13; use its LTO-IR")
+        fixed = [piece for piece in pieces if not piece.is_lto]
+        if len(fixed) < len(pieces):
+            # An LTO link straight to a cubin drops functions that no kernel calls.
+            fixed.insert(0, self.as_ptx(pieces, *lto_flags))
+        code, _ = self.link(fixed, "cubin", RELOCATABLE)
+        return Piece.of(self._title, "cubin", self._target.arch, code)
 
     def _explain(self, failure: LinkerFailure) -> LinkError:
         arch = self._target.arch
@@ -118,5 +134,5 @@ def link_for_stock(request: StockRequest) -> tuple[bytes, str]:
     form: _pieces.Form = "ltoir" if target.lto else "ptx"
     pieces = [Piece.of(request.title, form, target.arch, x) for x in request.code] + plan.pieces
     if request.wants_ptx:
-        return plan.link([piece for piece in pieces if piece.is_lto], "ptx")
+        return plan.as_ptx(pieces).data, ""
     return plan.link(pieces, "cubin")

@@ -14,6 +14,7 @@ from cuda.core import Program, ProgramOptions
 
 from numba_ext.linking import _link
 from numba_ext.linking._elf import Section, string_at
+from numba_ext.linking._formats import COMMENT_OR_STRING
 from numba_ext.linking._pieces import Piece
 from numba_ext.linking._target import Arch, Target, supported_capabilities
 
@@ -118,7 +119,6 @@ def _keeping(functions: tuple[str, ...], arch: str) -> bytes:
     return bytes(Program(module_that_keeps(functions), "nvvm", options).compile("ltoir").code)
 
 
-COMMENT_OR_STRING = re.compile(r'"(?:\\.|[^"\n])*"|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
 _FUNCTION = re.compile(
     r"(?:\.(?P<linkage>visible|weak|extern)\s+)?\.(?P<role>func|entry)\b\s*"
     r"(?:\.attribute\s*\((?:[^()]|\([^()]*\))*\)\s*)?(?:\((?P<returns>[^()]*)\)\s*)?"

@@ -68,9 +68,18 @@ def toolkit_name() -> str:
     return "NVRTC {}.{}".format(*nvrtc_version())
 
 
-@functools.cache
+_assumed: list[int] = []
+
+
+def assume_capabilities(capabilities: Sequence[int]) -> None:
+    """What NVRTC said in an earlier process. It stands until this one loads NVRTC."""
+    _assumed[:] = capabilities
+
+
 def supported_capabilities() -> tuple[int, ...]:
     """With 9.0 as 90."""
+    if _assumed and not nvrtc_version.cache_info().currsize:
+        return tuple(_assumed)
     nvrtc_version()
     return tuple(sorted(nvrtc.nvrtcGetSupportedArchs()[1]))
 

@@ -6,7 +6,8 @@ import re
 from collections.abc import Iterator
 
 from numba_ext.linking._content import Content
-from numba_ext.linking._symbols import COMMENT_OR_STRING, base_name
+from numba_ext.linking._formats import COMMENT_OR_STRING
+from numba_ext.linking._symbols import base_name
 
 _SCOPE_TOKEN = re.compile(r"\bnamespace\s+([\w:]+)\s*\{|[{}]")
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 from numba_ext._errors import LinkError
 from numba_ext._numba.names import Type
+from numba_ext._store import Uncacheable
 from numba_ext.linking import _bridge, _text
 from numba_ext.linking._calls import C_SYMBOL, Call, not_a_function
 from numba_ext.linking._content import Content
@@ -19,6 +20,7 @@ from numba_ext.linking._symbols import Symbols, symbols_of
 from numba_ext.linking._target import Target
 
 _UNITS_KEPT = 16
+_MAX_SHARED_CALLS = 32
 _PROBLEMS = {
     _bridge.WRONG_RESULT: "the result differs",
     _bridge.WRONG_COUNT: "the number of arguments differs",
@@ -39,6 +41,8 @@ class Unit:
     piece: Piece
     answers: dict[str, _bridge.Answer | None]
     """By wrapper. None if C++ does not know the name, which may still be a symbol."""
+    outside: object = None
+    """The headers that it read and that its library does not hold."""
 
     def unchecked(self, calls: Iterable[Call]) -> list[Call]:
         """Raises LinkError for a call that does not agree, and returns those not looked at."""
@@ -70,16 +74,33 @@ class Unit:
 
 
 def unit_for(content: Content, calls: Iterable[Call], target: Target, dump: Dump) -> Unit:
-    calls = sorted({call.symbol: call for call in calls}.values(), key=lambda call: call.symbol)
-    wanted = {call.symbol for call in calls}
+    wanted = {call.symbol: call for call in calls}
+    try:
+        outside: object = content.settings.outside(content.name, content.data)
+    except Uncacheable:
+        outside = None
     for unit in [] if dump else content.units:
         # The wrapper of another kernel's call could need symbols that this link lacks, but the
         # linker drops it first.
-        if unit.target == target and wanted <= unit.answers.keys():
+        if (unit.target, unit.outside) == (target, outside) and wanted.keys() <= {*unit.answers}:
             return unit
-    unit = _compile(content, calls, target, dump, {})
+    unit = _compile(content, [wanted[symbol] for symbol in sorted(wanted)], target, dump, {})
+    unit.outside = outside
     content.units[:] = [unit, *content.units[: _UNITS_KEPT - 1]]
     return unit
+
+
+def shared_unit_for(content: Content, calls: Sequence[Call], target: Target, dump: Dump) -> Unit:
+    """Headers such as CUB's take seconds, so one unit serves all the declared calls if it can."""
+    others = [call for call in content.declared if call not in calls]
+    is_slow = b"include" in content.data
+    if calls and is_slow and 0 < len(others) <= _MAX_SHARED_CALLS and not dump:
+        try:
+            return unit_for(content, [*calls, *others], target, dump)
+        except LinkError:
+            # A wrong declaration is an error only in a kernel that calls it.
+            content.declared[:] = [call for call in content.declared if call not in others]
+    return unit_for(content, calls, target, dump)
 
 
 def infer(call: Call, target: Target) -> Type:

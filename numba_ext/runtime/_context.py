@@ -70,7 +70,7 @@ class Context:
 
 
 def has_gpu() -> bool:
-    return bool(cuda.is_available() and len(cuda.gpus))
+    return memory.has_driver() and len(cuda.gpus) > 0
 
 
 def current() -> Context:

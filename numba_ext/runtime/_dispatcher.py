@@ -1,22 +1,23 @@
 """What `nx.jit` returns."""
 
+import functools
 import inspect
 import math
+import pickle
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
-from numba_ext._numba import dispatch, frontend
+from numba_ext._numba import dispatch, frontend, pickling
 from numba_ext._numba.names import NumbaPerformanceWarning, Type, config, global_compiler_lock
-from numba_ext.compiler._compile import parse_signature
 from numba_ext.compiler._options import Options
-from numba_ext.linking._library import portable_link_item
+from numba_ext.compiler._request import parse_signature
 from numba_ext.linking._target import check_arch
 from numba_ext.runtime import _arguments, _context, _plans, _selection
 from numba_ext.runtime._configuration import Configuration
-from numba_ext.runtime._kernel import Kernel, current_arch
+from numba_ext.runtime._kernel import Kernel, current_choice
 from numba_ext.runtime._launch import Launch
 
 _SMALL_GRID = 128
@@ -32,6 +33,14 @@ else:
         def forall(self, ntasks: int, tpb: int = 0, stream: Any = 0, sharedmem: int = 0) -> Any:
             """Configure a 1-D launch of at least `ntasks` threads."""
             return self._configure_forall(ntasks, tpb, stream, sharedmem)
+
+
+def _portable(link: Sequence[object]) -> tuple[object, ...]:
+    if not link:
+        return ()
+    from numba_ext.linking._library import portable_link_item
+
+    return tuple(map(portable_link_item, link))
 
 
 class Dispatcher(Configurable, dispatch.DispatcherBase):
@@ -71,7 +80,7 @@ class Dispatcher(Configurable, dispatch.DispatcherBase):
             kernel = Kernel(self.py_func, sig, self._options)
             if _context.has_gpu():
                 kernel.bind()
-                self._count_build(argument_types, kernel._current_build().from_cache)
+            self._count_build(argument_types, kernel.first_build.from_cache)
             self._kernels[argument_types] = kernel
             self.overloads.setdefault(argument_types, kernel)
         return self._kernels[argument_types]
@@ -81,12 +90,12 @@ class Dispatcher(Configurable, dispatch.DispatcherBase):
         if args in self.overloads:
             return self.overloads[args]
         capability = frontend.capability_being_compiled_for() or divmod(
-            check_arch(current_arch()), 10
+            check_arch(current_choice().arch), 10
         )
         with frontend.compiling_for(capability):
             result = super().compile_device(args, return_type)
-        for item in self._options.link:
-            dispatch.link_into_callers(result, portable_link_item(item))
+        for item in _portable(self._options.link):
+            dispatch.link_into_callers(result, item)
         return result
 
     def enable_caching(self) -> None:
@@ -214,8 +223,11 @@ class Dispatcher(Configurable, dispatch.DispatcherBase):
 
     # Pickling. Compiled code is left out; linked files go in by content.
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _load_v3, (pickling.dumps(self, _portable),)
+
     def _reduce_states(self) -> dict[str, Any]:
-        options = replace(self._options, link=tuple(map(portable_link_item, self._options.link)))
+        options = replace(self._options, link=_portable(self._options.link))
         fixed = [each.signature for each in self.overloads.values()] if self._is_fixed else None
         return {
             "version": 1,
@@ -239,3 +251,12 @@ class Dispatcher(Configurable, dispatch.DispatcherBase):
         if signatures is not None:
             dispatcher._compile_only(signatures, specialized)
         return dispatcher
+
+
+@functools.lru_cache(128)
+def _load_v3(pickled: bytes) -> Dispatcher:
+    """Stored pickles name this function: keep its place and its parameter.
+
+    A worker is sent the same kernel with every task, and must not compile it every time.
+    """
+    return pickle.loads(pickled)

@@ -4,7 +4,7 @@ import contextlib
 import os
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from cuda.bindings import driver
@@ -14,27 +14,35 @@ from numba_ext import _abi
 from numba_ext._errors import LaunchError
 from numba_ext._numba.dispatch import KernelBase
 from numba_ext._numba.names import global_compiler_lock
-from numba_ext.compiler._build import Build
-from numba_ext.compiler._compile import lower
+from numba_ext.compiler import _compile
+from numba_ext.compiler._architecture import Choice
 from numba_ext.compiler._options import Options
+from numba_ext.compiler._request import Request
 from numba_ext.linking._target import DEFAULT_ARCH, check_arch
 from numba_ext.runtime import _context
 from numba_ext.runtime._context import Context, call
 
+if TYPE_CHECKING:
+    from numba_ext.compiler._build import Build
+    from numba_ext.compiler._entry import Restored
+
 _Attribute = driver.CUfunction_attribute
 
 
-def current_arch() -> str:
-    """What to lower Python for. With no GPU, kernels are still typed, so mistakes show."""
-    return _context.current().choice.arch if _context.has_gpu() else DEFAULT_ARCH
+def current_choice() -> Choice:
+    """What to compile for. With no GPU, kernels are still typed, so mistakes show."""
+    return _context.current().choice if _context.has_gpu() else Choice(DEFAULT_ARCH, False)
 
 
 class Kernel(KernelBase):
     def __init__(self, function: Callable[..., Any], signature: Any, options: Options) -> None:
         self.name = function.__name__
         self.options = options
-        arch = current_arch()
-        self.lowered, self.parameters = lower(function, signature, options, arch)
+        _compile.prepare(options)
+        arch, _ = choice = current_choice()
+        self.request = Request.create(function, signature, options, *choice)
+        self.first_build = _compile.build(self.request)
+        self.parameters = self.request.lay_out()
         self.buffer_size = _abi.buffer_size(self.parameters)
         limit = 32_764 if check_arch(arch) >= 70 else 4096
         if self.buffer_size > limit:
@@ -44,15 +52,16 @@ class Kernel(KernelBase):
             )
         self.tolerates: dict[tuple[int, Any], bool] = {}
         """Whether the kernel also compiles with a read-only type at an index."""
-        self._builds: dict[str, Build] = {}
+        self._builds = {choice: self.first_build}
         self._loaded: dict[Context, Loaded] = {}
-        super().__init__(function, self.lowered, options.for_stock())
+        super().__init__(function, self.first_build.lowered, options.for_stock())
 
-    def build_for(self, context: Context) -> Build:
-        arch = context.choice.arch
-        if arch not in self._builds:
-            self._builds[arch] = Build(self.name, self.lowered, self.options, arch)
-        return self._builds[arch]
+    def build_for(self, context: Context) -> "Build | Restored":
+        choice, first = context.choice, self.first_build
+        if choice not in self._builds:
+            request = self.request._replace(**choice._asdict())
+            self._builds[choice] = first.for_arch(choice.arch) or _compile.build(request)
+        return self._builds[choice]
 
     def load(self, context: Context) -> "Loaded":
         if context not in self._loaded:
@@ -68,7 +77,7 @@ class Kernel(KernelBase):
     def _stock_function(self) -> Any:
         return self.load(_context.current()).stock_function
 
-    def _current_build(self) -> Build:
+    def _current_build(self) -> "Build | Restored":
         return self.build_for(_context.current())
 
 
@@ -79,12 +88,12 @@ class Loaded:
         self.name, self.context = kernel.name, context
         build = kernel.build_for(context)
         if context.choice.as_ptx:
-            code = ObjectCode.from_ptx(build.whole_program_ptx().encode() + b"\0")
+            code = ObjectCode.from_ptx(build.whole_program_ptx.encode() + b"\0")
         else:
             code = ObjectCode.from_cubin(build.cubin)
-        linked = dict.fromkeys(kernel.lowered.link)
+        lowered = build.lowered
         self.stock_function = context.modules.load(
-            code, kernel.entry_name, linked, kernel.target_context.enable_nrt
+            code, lowered.name, dict.fromkeys(lowered.link), kernel.target_context.enable_nrt
         )
         self.kernel = self.stock_function.kernel
         self.function = int(call(driver.cuKernelGetFunction, self.kernel.handle))
@@ -97,8 +106,8 @@ class Loaded:
         """The latest amount of shared memory that `forall` was given, and its block size."""
         if (carveout := kernel.options.carveout_percent()) is not None:
             self._set(_Attribute.CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, carveout)
-        self._code, self._entry = code, kernel.entry_name
-        self._exceptions = kernel.call_helper
+        self._code, self._entry = code, lowered.name
+        self._exceptions = lowered.result.call_helper
         self._exception_lock = threading.Lock()
 
     def _set(self, attribute: Any, value: int) -> None:

@@ -85,8 +85,9 @@ class Launch:
         foreign = list(map(self._context.stream, handles))
         lenders = [array.hand_over for array in arrays if array.hand_over]
         # A captured launch runs later, and a wait on outside work would spoil the capture.
-        is_captured = lenders and _streams.capture_id(self._handle) is not None
-        lent = [] if is_captured else [hand_over(self._handle) for hand_over in lenders]
+        has_loans = lenders or self._context.in_flight
+        borrows = has_loans and _streams.capture_id(self._handle) is None
+        lent = [hand_over(self._handle) for hand_over in lenders] if borrows else []
         for other in foreign:
             stream.wait(other)
         try:
@@ -106,7 +107,7 @@ class Launch:
         finally:
             for transfer in transfers:
                 transfer.release(stream)
-        if lent or self._context.in_flight:
+        if borrows:
             self._keep_alive(lent)
         for action in self._afterwards:
             action()
@@ -153,8 +154,6 @@ class Launch:
 
     def _keep_alive(self, lent: list[object]) -> None:
         """A DLPack producer cannot be made to wait for us, and would reuse a dropped array."""
-        if _streams.capture_id(self._handle) is not None:
-            return
         in_flight = self._context.in_flight
         for entry in list(in_flight):
             if not entry[0].is_done:

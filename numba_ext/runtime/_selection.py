@@ -6,12 +6,11 @@ from typing import Any
 from numba.cuda import types
 
 from numba_ext._errors import LinkError
-from numba_ext._numba.calls import typing_context
 from numba_ext._numba.names import NumbaError, Type
-from numba_ext.compiler._compile import lower
+from numba_ext.compiler._compile import build
 from numba_ext.runtime import _arguments
 from numba_ext.runtime._arrays import Array
-from numba_ext.runtime._kernel import Kernel, current_arch
+from numba_ext.runtime._kernel import Kernel
 
 
 def select(kernels: Sequence[Kernel], resolved: list[Any]) -> Kernel:
@@ -30,6 +29,8 @@ def select(kernels: Sequence[Kernel], resolved: list[Any]) -> Kernel:
         raise TypeError("\n  ".join([heading, *map(str, problems)]))
     if len(fitting) == 1:
         return fitting[0]
+    from numba_ext._numba.calls import typing_context
+
     given = tuple(map(_arguments.type_of, resolved))
     best = typing_context().resolve_overload(
         fitting[0].py_func, [each.signature for each in fitting], given, {}, allow_ambiguous=False
@@ -70,7 +71,7 @@ def _compiles_with(kernel: Kernel, index: int, careful: Type) -> bool:
     if (index, careful) not in kernel.tolerates:
         argument_types = [*kernel.argtypes[:index], careful, *kernel.argtypes[index + 1 :]]
         try:
-            lower(kernel.py_func, tuple(argument_types), kernel.options, current_arch())
+            build(kernel.request._replace(arguments=tuple(argument_types)))
             kernel.tolerates[index, careful] = True
         except (NumbaError, LinkError):
             kernel.tolerates[index, careful] = False

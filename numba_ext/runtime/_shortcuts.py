@@ -1,7 +1,7 @@
 """Faster ways for the packer to read PyTorch's and CuPy's arrays than through Python attributes.
 
-Nothing is assumed about a version. Each shortcut is found on sample arrays, and used only if it
-gives their known answers. Without one, the packer uses DLPack or the attributes.
+PyTorch's getters are its stable C interface. Every other shortcut is found on sample arrays, and
+used only if it gives their known answers. Without one, the packer uses DLPack or the attributes.
 """
 
 import ctypes

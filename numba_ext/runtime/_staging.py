@@ -73,13 +73,14 @@ class Transfer:
 
     def was_written_in_vain(self, stream: Stream) -> bool:
         """Numba's typing lets atomics and linked code write to a read-only array."""
-        if any(view.copies_back for view in self.views) or not any(x.readonly for x in self.views):
+        is_watched = any(x.readonly for x in self.views) and any(x.copies_in for x in self.views)
+        if not is_watched or any(view.copies_back for view in self.views):
             return False
         size = self._end - self._start
         landing = np.empty(size, np.uint8)
         self._download(landing.ctypes.data, stream)
         original = (ctypes.c_uint8 * size).from_address(self._start)
-        return any(x.copies_in for x in self.views) and not np.array_equal(landing, original)
+        return not np.array_equal(landing, original)
 
     def _download(self, target: int, stream: Stream) -> None:
         size = self._end - self._start

@@ -202,3 +202,11 @@ def test_values_cross(case, form, jit):
     jit(kernel)[1, 1](*given)
     for have, want in zip(given, expected, strict=True):
         assert (have == want).all(), (have, want)
+
+
+def test_none_is_a_null_pointer_where_a_signature_has_one():
+    library = nx.Library.from_source("__device__ int f(const float *p) { return p ? 5 : 777; }")
+    declared, inferred = library.declare("f", "int32(CPointer(float32))"), library.declare("f")
+    assert "777" in nx.compile(lambda x: declared(None), "int32(int32)").ptx
+    with pytest.raises(Exception, match="except for a pointer in a signature"):
+        nx.compile(lambda x: inferred(None), "int32(int32)")

@@ -32,6 +32,71 @@ def test_a_kernel_carries_its_linked_code_to_another_process(tmp_path):
     assert "mul.rn.f32" in tools.python(code)
 
 
+SPAWNING = """
+    import multiprocessing, pathlib, pickle, tempfile
+    import numpy as np
+    from numba import cuda
+    import numba_ext as nx
+
+    def work(kernel):
+        x = np.ones(1, np.float32)
+        if LAUNCHES:
+            kernel[1, 1](x)
+            return x[0] == 105
+        ptx = nx.compile(kernel, "void(float32[::1])").ptx
+        return all(factor in ptx for factor in ("0f40400000", "0f40A00000", "0f40E00000"))
+
+    if __name__ == "__main__":
+        with tempfile.TemporaryDirectory() as folder:
+            path = pathlib.Path(folder, "code.cu")
+            path.with_name("five.h").write_text("#define FIVE 5")
+            path.write_text(
+                '#include "five.h"\\n'
+                'extern "C" __device__ int by_stock(float *y, float x) { *y = FIVE*x; return 0; }'
+            )
+            by_stock = cuda.declare_device("by_stock", "float32(float32)", link=str(path))
+            text = cuda.CUSource('extern "C" __device__ float seven(float x) { return 7 * x; }')
+            seven = cuda.declare_device("seven", "float32(float32)", link=text, abi="c")
+            library = nx.Library.from_source("__device__ float f(float x) { return 3 * x; }")
+            three = library.declare("f")
+            helper = cuda.jit(lambda x: by_stock(seven(x)), device=True)
+
+            @nx.jit(cache=True)
+            def kernel(x):
+                x[0] = three(helper(x[0]))
+
+            sent = pickle.loads(pickle.dumps(kernel))
+        with multiprocessing.get_context("spawn").Pool(2) as pool:
+            print(all(pool.map(work, [sent] * 4, chunksize=1)))
+"""
+
+
+@pytest.mark.parametrize("launches", [False, pytest.param(True, marks=pytest.mark.gpu)])
+def test_spawned_workers_get_every_kind_of_declaration(launches):
+    assert tools.python(f"    LAUNCHES = {launches}{SPAWNING}").endswith("True\n")
+
+
+def test_a_kernel_that_arrives_twice_is_one_kernel():
+    def sent(factor):
+        return pickle.loads(pickle.dumps(nx.jit(lambda x: x.fill(factor))))
+
+    kernel = nx.jit(lambda x: None)
+    assert pickle.loads(pickle.dumps(kernel)) is pickle.loads(pickle.dumps(kernel))
+    assert sent(1) is not sent(2)
+
+
+def test_a_recursive_device_function():
+    @nx.jit("int64(int64)", device=True)
+    def factorial(n):
+        return n * factorial(n - 1) if n else 1
+
+    def kernel(x):
+        x[0] = factorial(x[0])
+
+    arrived = pickle.loads(pickle.dumps(nx.jit(kernel)))
+    assert "factorial" in nx.compile(arrived, "void(int64[::1])", cache=True).ptx
+
+
 def test_what_format_1_stored_still_opens():
     """Never regenerate this file: it stands for users' own."""
     with Path(__file__).with_name("stored").joinpath("format_1.pickle").open("rb") as file:

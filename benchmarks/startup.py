@@ -1,0 +1,166 @@
+"""The time to a kernel's first result, in new processes, beside numba-cuda and Triton.
+
+Needs a GPU, PyTorch and Triton. Exits with 1 if a target is missed.
+"""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import textwrap
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+PROCESSES = 7
+NUMBA = """
+    import time, warnings
+    import numpy as np
+    from numba import cuda
+
+    warnings.simplefilter("ignore")
+    started = time.perf_counter()
+    {setup}
+
+    @{jit}(cache={cache})
+    def add(a, b, c):
+        i = cuda.grid(1)
+        if i < c.size:
+            c[i] = {total}
+
+    defined = time.perf_counter()
+    {arrays}
+    cuda.synchronize()
+    ready = time.perf_counter()
+    add[4, 256](a, b, c)
+    cuda.synchronize()
+    done = time.perf_counter()
+    assert len(add.stats.cache_hits) == HITS and c[1000] == 3
+    print([defined - started, done - ready])
+"""
+TRITON = """
+    import time
+    import torch
+
+    started = time.perf_counter()
+    import triton
+    import triton.language as tl
+
+    @triton.jit
+    def add(a, b, c, size):
+        i = tl.program_id(0) * 256 + tl.arange(0, 256)
+        tl.store(c + i, tl.load(a + i, i < size) + tl.load(b + i, i < size), i < size)
+
+    defined = time.perf_counter()
+    a, b, c = (torch.full([1024], float(n), device="cuda") for n in (1, 2, 0))
+    torch.cuda.synchronize()
+    ready = time.perf_counter()
+    add[(4,)](a, b, c, 1024)
+    torch.cuda.synchronize()
+    done = time.perf_counter()
+    assert c[1000] == 3
+    print([defined - started, done - ready])
+"""
+STOCK = {
+    "setup": "",
+    "jit": "cuda.jit",
+    "total": "a[i] + b[i]",
+    "arrays": "a, b, c = (cuda.to_device(np.full(1024, n, np.float32)) for n in (1, 2, 0))",
+}
+OURS = {**STOCK, "setup": "import numba_ext as nx", "jit": "nx.jit"}
+TENSORS = 'import torch; a, b, c = (torch.full([1024], n, device="cuda") for n in (1., 2., 0.))'
+CUB = """
+#include <cub/block/block_reduce.cuh>
+__device__ float largest(float x) {
+    using Reduce = cub::BlockReduce<float, 256>;
+    __shared__ Reduce::TempStorage room;
+    return fmaxf(x, Reduce(room).Reduce(x, [](float a, float b) { return fmaxf(a, b); }) - 9);
+}"""
+LINKED = f"{OURS['setup']}; largest = nx.Library.from_source({CUB!r}).declare('largest', 'f4(f4)')"
+PROGRAMS = {
+    "numba_ext": OURS,
+    "numba_ext, tensors": {**OURS, "arrays": TENSORS},
+    "numba_ext, calling CUB": {**OURS, "setup": LINKED, "total": "largest(a[i] + b[i])"},
+    "numba-cuda": STOCK,
+    "Triton": None,
+}
+
+
+def run(folder, name, cache=True, hits=0):
+    """Milliseconds to import and define, and for the first launch. Caches are in `folder`."""
+    fields = PROGRAMS[name]
+    text = textwrap.dedent(NUMBA).format(**fields, cache=cache) if fields else TRITON
+    script = Path(folder, "program.py")
+    if not script.exists():  # numba-cuda's key has the file's time.
+        Path(folder).mkdir(exist_ok=True)
+        script.write_text(f"import sys; HITS = int(sys.argv[1])\n{textwrap.dedent(text)}")
+    environment = {**os.environ, "CUDA_CACHE_DISABLE": "1"}
+    for variable in ("NUMBA_EXT_CACHE_DIR", "NUMBA_CACHE_DIR", "TRITON_CACHE_DIR"):
+        environment[variable] = str(Path(folder, variable))
+    output = subprocess.check_output([sys.executable, script, str(hits)], env=environment)
+    return [1e3 * seconds for seconds in json.loads(output)]
+
+
+def fill(folder, count):
+    """With real entries of other keys."""
+    script = f"""if True:
+        from numba_ext import _store
+        entry = max((x.read_bytes() for x in _store.folder().glob("entries/*/*")), key=len)
+        for number in range({count} - _store.usage()[0]):
+            _store.write(b"%d" % number, [entry])
+        assert _store.usage()[0] == {count}
+    """
+    environment = {**os.environ, "NUMBA_EXT_CACHE_DIR": str(Path(folder, "NUMBA_EXT_CACHE_DIR"))}
+    subprocess.run([sys.executable, "-P", "-c", script], env=environment, check=True)
+
+
+def measure(root, pool):
+    def samples(jobs):
+        """The kinds take turns, so that a change of load falls on all alike."""
+        turns = [(key, job, n) for n in range(PROCESSES) for key, job in jobs.items()]
+        times = list(pool.map(lambda turn: turn[1](turn[2]), turns))
+        return {key: times[index :: len(jobs)] for index, key in enumerate(jobs)}
+
+    def cold(name):
+        return lambda n: run(root / f"cold {name} {n}", name, cache=False)
+
+    def warm(folder, name):
+        return lambda n: run(root / folder, name, hits=1)
+
+    folders = {**{name: name for name in PROGRAMS}, "10": "numba_ext", "1000": "numba_ext"}
+    list(pool.map(lambda item: run(root / item[0], item[1]), folders.items()))
+    for count in (10, 1000):
+        fill(root / str(count), count)
+    colds = samples({name: cold(name) for name in PROGRAMS})
+    return colds, samples({folder: warm(folder, name) for folder, name in folders.items()})
+
+
+def main():
+    with tempfile.TemporaryDirectory() as root, ThreadPoolExecutor(4) as pool:
+        colds, hits = measure(Path(root), pool)
+
+    def median(samples, column):
+        return statistics.median(sample[column] for sample in samples)
+
+    print(f"{'ms':24}{'import, define':>16}{'cold launch':>14}{'on a hit':>10}{'ratio':>8}")
+    ratios = {}
+    for name in PROGRAMS:
+        cold, hit = median(colds[name], 1), median(hits[name], 1)
+        ratios[name] = cold / hit
+        print(f"{name:24}{median(hits[name], 0):16.1f}{cold:14.1f}{hit:10.1f}{cold / hit:8.1f}")
+    few, many = (sorted(launch for _, launch in hits[count]) for count in ("10", "1000"))
+    for count, times in (("10", few), ("1,000", many)):
+        spread = f"{times[0]:.1f} to {times[-1]:.1f}"
+        print(f"a hit at {count} entries: {statistics.median(times):.1f} ms ({spread})")
+
+    met = {f"{x}: a hit in 1/20": ratios[x] >= 20 for x in PROGRAMS if x.startswith("numba_ext")}
+    met["import and define in 30 ms"] = median(hits["numba_ext"], 0) <= 30
+    # Equal times differ by noise, so this asks whether the runs at 10 reach the median at 1,000.
+    met["1,000 entries as fast as 10"] = statistics.median(many) <= few[-1]
+    print("missed:", "; ".join(name for name in met if not met[name]) or "nothing")
+    return not all(met.values())
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,34 @@
+"""Pickling a kernel together with the declarations that it calls."""
+
+import io
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from numba.cuda import declare_device, serialize
+
+from numba_ext._numba import externs
+from numba_ext._numba.dispatch import DispatcherBase
+
+
+def dumps(
+    kernel: DispatcherBase, portable: Callable[[Sequence[object]], Sequence[object]]
+) -> bytes:
+    """`portable` replaces the paths among link items with their content."""
+
+    class Pickler(serialize.NumbaPickler):
+        def reducer_override(self, value: Any) -> Any:
+            if isinstance(value, DispatcherBase):
+                return serialize.ReduceMixin.__reduce__(value)
+            # Stock's would arrive as a name that Numba has no typing or code for.
+            if isinstance(value, externs.ExternFunction) and (extern := externs.describe(value)):
+                return _load_v1, tuple(extern._replace(link=list(portable(extern.link))))
+            return super().reducer_override(value)
+
+    file = io.BytesIO()
+    Pickler(file, protocol=4).dump(kernel)
+    return file.getvalue()
+
+
+def _load_v1(name: str, signature: Any, link: list[Any], use_cooperative: bool, abi: str) -> Any:
+    """Stored pickles name this function: keep its place and its parameters."""
+    return declare_device(name, signature, link, use_cooperative, abi)
