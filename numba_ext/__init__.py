@@ -19,6 +19,7 @@ __all__ = [
     "block",
     "cluster",
     "compile",
+    "export",
     "inline_ptx",
     "install",
     "jit",
@@ -33,6 +34,7 @@ _HOMES = {
     "LinkError": "_errors",
     "Library": "linking._library",
     "compile": "compiler._compile",
+    "export": "aot._export",
     "inline_ptx": "_inline_ptx",
     "install": "runtime._install",
     "uninstall": "runtime._install",
@@ -44,6 +46,7 @@ if TYPE_CHECKING:
     from numba_ext import block, cluster, warp
     from numba_ext._errors import Error, LaunchError, LinkError
     from numba_ext._inline_ptx import inline_ptx
+    from numba_ext.aot._export import export
     from numba_ext.compiler._compile import compile
     from numba_ext.linking._library import Library
     from numba_ext.runtime._install import install, uninstall
@@ -68,7 +71,7 @@ _boot.repair_numpy()
 
 
 def _fingerprint(subject: object) -> bytes | None:
-    return _import_module(f"{__name__}.compiler._cache").digest_of(subject)
+    return _import_module(f"{__name__}.compiler._fingerprint").digest_of(subject)
 
 
 def _extend_numba() -> None:

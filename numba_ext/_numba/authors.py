@@ -26,7 +26,11 @@ def is_trusted(module: object) -> bool:
 def home_of(value: Any) -> object:
     """The name of the defining module. `functools.wraps` gives a function another's."""
     if isinstance(value, FunctionType):
-        return value.__globals__.get("__name__")
+        name, file = value.__globals__.get("__name__"), value.__code__.co_filename
+        # `eval` can give anyone's code a module's namespace, or a copy of it.
+        is_real = getattr(sys.modules.get(str(name)), "__dict__", None) is value.__globals__
+        is_its = file == value.__globals__.get("__file__") or file.startswith("<frozen ")
+        return name if is_real and is_its else None
     return getattr(value, "__module__", None) or type(value).__module__
 
 

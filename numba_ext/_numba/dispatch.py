@@ -142,6 +142,12 @@ def run_pre_launch_callbacks(kernel: Any, configuration: ConfigurationBase, valu
             callback(kernel, configuration)
 
 
+def declared_signatures(kernel: Any) -> list[Any]:
+    """Those that its decorator was given. Empty for a plain function too."""
+    is_fixed = isinstance(kernel, StockDispatcher) and not kernel._can_compile
+    return [each.signature for each in kernel.overloads.values()] if is_fixed else []
+
+
 def link_into_callers(result: Any, linkable: object) -> None:
     """Stock ignores ``link=`` on a device function."""
     result.library.add_linking_file(linkable)

@@ -16,7 +16,7 @@ from numba.cuda.cudadrv import libs, nvvm
 from numba.cuda.descriptor import cuda_target
 from numba.cuda.memory_management.nrt import NRT_LIBRARY
 
-from numba_ext._numba.modules import externals_of, linkable_with_lto
+from numba_ext._numba.modules import externals_of, linkable_with_lto, with_own_names
 from numba_ext._numba.names import Type, cgutils, global_compiler_lock
 
 _capability: ContextVar[tuple[int, int] | None] = ContextVar("capability", default=None)
@@ -110,6 +110,7 @@ def lower(
     link = [*options["link"], *library._linking_files]
     link += _support_code(result, modules, link)
     for_nvvm = tuple(str(nvvm.llvm_replace(linkable_with_lto(module))) for module in modules)
+    for_nvvm = with_own_names(for_nvvm, name) if device else for_nvvm
     externals = externals_of(library)
     return Lowered(name, for_nvvm, tuple(link), externals, library.use_cooperative, result)
 
@@ -177,7 +178,14 @@ def _callers_first(root: Any) -> tuple[str, ...]:
 
     def visit(library: Any) -> None:
         callees = [each for each in library._linking_libraries if hasattr(each, "_module")]
-        for callee in sorted(callees, key=lambda each: list(each._module.globals)):
+        places = {name: index for index, name in enumerate(library._module.globals)}
+
+        def first_call(callee: Any) -> tuple[int, list[str]]:
+            # Names alone would not do: they hold counters and addresses.
+            defined = [each.name for each in callee._module.functions if not each.is_declaration]
+            return min((places[x] for x in defined if x in places), default=len(places)), defined
+
+        for callee in sorted(callees, key=first_call):
             if callee not in finished:
                 visit(callee)
         finished[library] = str(library._module)

@@ -32,6 +32,18 @@ class Registration(NamedTuple):
     anchors: tuple[object, ...]
     """The user's own functions and classes that it is for. Without them all, it cannot apply."""
     content: object
+    word: str | None = None
+    """For one with no anchors, the name that code would use it by. An operator has none."""
+
+    def mentions(self, function: FunctionType) -> bool:
+        """Whether its typer may return or call `function`."""
+        typers = (getattr(self.content, name, None) for name in _TYPERS)
+        return any(
+            function in unwrapped(each)
+            or any(each.__globals__.get(name) is function for name in each.__code__.co_names)
+            for each in typers
+            if isinstance(each, FunctionType)
+        )
 
 
 _scanned: dict[int, tuple[list[Any], int, list[Registration]]] = {}
@@ -84,12 +96,23 @@ def _read(entry: Any) -> Registration | None:
     else:
         keys = entry[1:]
         is_relevant = not _is_derived(entry) and (is_users(entry[0]) or _has_anchors(keys))
-    return Registration(tuple(_anchors(keys)), entry) if is_relevant else None
+    if not is_relevant:
+        return None
+    anchors = tuple(_anchors(keys))
+    return Registration(anchors, entry, None if anchors else _word(entry, keys))
+
+
+def _word(entry: Any, keys: Any) -> str | None:
+    key = keys[0] if isinstance(keys, tuple) and keys else keys
+    is_named = callable(key) and not isinstance(key, type)
+    word = getattr(entry, "_attr", None) or (getattr(key, "__name__", None) if is_named else None)
+    is_implied = getattr(key, "__module__", None) in ("builtins", "operator", "_operator")
+    return None if is_implied or str(word).startswith("_") else word
 
 
 @functools.cache
 def _is_users_template(template: type) -> bool:
-    if getattr(template, "metadata", {}).get("target") not in (None, "cuda", "generic"):
+    if getattr(template, "metadata", {}).get("target") in ("cpu", "CPU", "npyufunc"):
         return False
     if not (is_trusted(template.__module__) and is_trusted(template.__mro__[1].__module__)):
         return True

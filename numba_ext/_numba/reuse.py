@@ -6,6 +6,7 @@ values alone would then file old code under new values.
 
 import functools
 import sys
+import weakref
 from collections.abc import Callable, Iterator
 from types import CodeType
 from typing import Any, NamedTuple
@@ -28,6 +29,7 @@ class Record(NamedTuple):
 
 
 _subroutines: dict[CodeType, list[Record]] = {}
+_memos: "weakref.WeakKeyDictionary[Any, bytes | None]" = weakref.WeakKeyDictionary()
 
 
 def watch(fingerprint: Callable[[object], bytes | None]) -> None:
@@ -80,10 +82,19 @@ def watch(fingerprint: Callable[[object], bytes | None]) -> None:
         )
 
 
+def note_memo(memo: Any, fingerprint: Callable[[object], bytes | None]) -> None:
+    """What `functools.cache` holds may be as old as the first compile that reached it."""
+    if memo not in _memos:
+        _memos[memo] = None  # It may reach itself.
+        _memos[memo] = fingerprint(memo.__wrapped__)
+
+
 def records_of(value: Any) -> Iterator[Record]:
-    """For a dispatcher, an overload's or intrinsic's template, or a function's code."""
+    """For a dispatcher, an overload's or intrinsic's template, a memo or a function's code."""
     if isinstance(value, CodeType):
         yield from _subroutines.get(value, ())
+    elif isinstance(value, functools._lru_cache_wrapper) and value in _memos:
+        yield Record("memo", value.__wrapped__, _memos[value])
     elif isinstance(value, dispatcher.CUDADispatcher) and is_users(value.py_func):
         for args, result in value.overloads.items():
             if not isinstance(result, dispatcher._Kernel):

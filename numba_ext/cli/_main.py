@@ -11,9 +11,35 @@ import numba_ext
 _COMMANDS = {
     "cache": "show the cache of compiled code, or clear it",
     "demo": "build a fused kernel, and run it if there is a GPU",
+    "export": "write kernels as a fatbin and a C library, for programs without Python",
     "info": "show versions, libraries, GPUs and supported architectures",
     "inspect": "show a file of device code: its kind, architectures, toolkit and symbols",
 }
+
+
+def _add_export_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "kernels",
+        nargs="+",
+        metavar="[NAME=]MODULE:KERNEL",
+        help="MODULE is a module's name or a file's path; NAME is the entry's, by default KERNEL",
+    )
+    parser.add_argument(
+        "--signature",
+        action="append",
+        default=[],
+        dest="signatures",
+        metavar="SIGNATURE",
+        help="once for all kernels, or once for each in order; by default each kernel's own",
+    )
+    parser.add_argument(
+        "--arch",
+        action="extend",
+        nargs="+",
+        help="such as sm_80, or compute_80 for PTX alone; by default every major architecture",
+    )
+    parser.add_argument("--name", default="kernels", help="of the files, and C's prefix")
+    parser.add_argument("-o", "--output", required=True, metavar="DIR")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -26,6 +52,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     commands.choices["cache"].add_argument(
         "action", nargs="?", choices=("show", "clear"), default="show"
     )
+    _add_export_arguments(commands.choices["export"])
     options = vars(parser.parse_args(arguments))
     command = options.pop("command")
     try:

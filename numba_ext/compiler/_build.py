@@ -58,7 +58,12 @@ class Build:
 
     def for_arch(self, arch: str) -> "Build":
         """From the same IR, so with the same values of globals."""
-        return replace(self, arch=arch, log="")
+        return self if arch == self.arch else self._copy(arch)
+
+    def _copy(self, arch: str) -> "Build":
+        other = replace(self, arch=arch, log="")
+        other.libraries = self.libraries
+        return other
 
     @functools.cached_property
     def libraries(self) -> dict[Content, list[Call]]:
@@ -67,6 +72,12 @@ class Build:
     @functools.cached_property
     def plan(self) -> Plan:
         return Plan(self.title, self.libraries, self.lowered.externals, self._target, self._dump)
+
+    def without_cubins(self, arch: str) -> "Build":
+        """One that links only what a later GPU can use."""
+        other = self._copy(arch)
+        other._target = replace(other._target, takes_cubins=False)
+        return other
 
     @functools.cached_property
     def own_ltoir(self) -> bytes:

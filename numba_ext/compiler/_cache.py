@@ -8,7 +8,7 @@ from numba_ext import _store
 from numba_ext._numba import frontend, parts, reuse
 from numba_ext._store import Uncacheable
 from numba_ext.compiler import _entry
-from numba_ext.compiler._fingerprint import Fingerprint, link_digest
+from numba_ext.compiler._fingerprint import Fingerprint, digest_of, link_digest
 from numba_ext.compiler._request import Request
 from numba_ext.linking import _toolchain
 
@@ -62,20 +62,12 @@ def _earlier_values(fingerprint: Fingerprint) -> Iterator[bytes | str]:
                 name = getattr(reached, "__name__", None) or reached.co_name
                 raise Uncacheable(
                     f"Numba has compiled {name} already, from values that are not known. "
-                    "Import numba_ext before that happens."
+                    "Import numba_ext before that happens, and keep large objects out of its reach."
                 )
             if id(subject) not in present:
                 present[id(subject)] = digest_of(subject)
             if digest != present[id(subject)]:
                 yield from (str(number), label, digest)
-
-
-def digest_of(subject: object) -> bytes | None:
-    """For `reuse.watch`."""
-    try:
-        return Fingerprint(subject, is_key=False).digest
-    except Uncacheable:
-        return None
 
 
 def _unseen_files(build: "Build", fingerprint: Fingerprint) -> dict[str, str]:

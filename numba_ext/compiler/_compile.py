@@ -102,11 +102,7 @@ def compile(
     -------
     An object with ``cubin``, ``ptx``, ``ltoir``, ``name`` and ``parameters``.
     """
-    if IN_SIMULATOR:
-        raise Error("nothing can be compiled under NUMBA_ENABLE_CUDASIM=1")
-    function = getattr(kernel_or_function, "py_func", kernel_or_function)
-    if not inspect.isfunction(function):
-        raise TypeError(f"expected a kernel or a Python function, got {kernel_or_function!r}")
+    function = function_of(kernel_or_function)
     if function is kernel_or_function:
         own = Options(device=parse_signature(signature)[1] not in (None, types.void))
     else:
@@ -122,6 +118,16 @@ def compile(
     # Fail here rather than at first use. A device function may leave symbols for a later link.
     _ = built.own_ltoir if options.device else built.cubin
     return Compiled(built, request.lay_out())
+
+
+def function_of(kernel_or_function: Any) -> Any:
+    """What there is to compile."""
+    if IN_SIMULATOR:
+        raise Error("nothing can be compiled under NUMBA_ENABLE_CUDASIM=1")
+    function = getattr(kernel_or_function, "py_func", kernel_or_function)
+    if not inspect.isfunction(function):
+        raise TypeError(f"expected a kernel or a Python function, got {kernel_or_function!r}")
+    return function
 
 
 def options_of(dispatcher: Any) -> Options:

@@ -19,7 +19,7 @@ import numpy as np
 from cuda.core import ObjectCode
 
 from numba_ext import _store
-from numba_ext._numba import authors, parts, registrations
+from numba_ext._numba import authors, parts, registrations, reuse
 from numba_ext._numba.linkables import LinkableCode, StockLinkable
 from numba_ext._numba.reuse import Linked
 from numba_ext._store import Uncacheable
@@ -27,6 +27,8 @@ from numba_ext.compiler._reads import Read, reads_of, with_nested
 
 MAX_VALUES = 1_000_000
 MAX_ARRAY_BYTES = 256 << 20
+# Programs that never use the cache pay for fingerprints that are not keys.
+_SHARE_OF_OTHERS = 1 / 32
 
 _SPELLED = (type(None), bool, str, range, types.EllipsisType, types.NotImplementedType)
 _CODE_FIELDS = """co_argcount co_cellvars co_code co_consts co_exceptiontable co_flags co_freevars
@@ -37,6 +39,7 @@ _CLASS_NOISE = f"""__abstractmethods__ __annotate_func__ __annotations__ __annot
 _NATIVE_METHODS = (
     types.MethodDescriptorType | types.ClassMethodDescriptorType | types.WrapperDescriptorType
 )
+_DATA = (int, float, complex, str, bytes, tuple, np.ndarray, np.generic)
 _HEAP_TYPE = 1 << 9
 # The ways that trusted modules have to reach a file, a GPU, a launch or unseen names. The first
 # are distinctive enough to be refused wherever they appear, as methods too.
@@ -60,7 +63,8 @@ class Fingerprint:
         """The functions, classes, links and other objects reached, in the same order every time."""
         self.codes: list[types.CodeType] = []
         self.links: list[Any] = []
-        self._is_key = is_key
+        self._subject, self._is_key = subject, is_key
+        self._share = 1 if is_key else _SHARE_OF_OTHERS
         self._numbers: dict[int, int] = {}
         self._trails: list[tuple[str, ...]] = []
         self._trail: tuple[str, ...] = ()
@@ -85,27 +89,47 @@ class Fingerprint:
         return [link_digest(item, self._has_positions) for item in self.links]
 
     def _follow(self) -> None:
-        waiting = list(registrations.registrations())
-        if not self._is_key:
-            self._add(sum(not each.anchors for each in waiting))
-            waiting = [each for each in waiting if each.anchors]
-        done = 0
+        done, taken = 0, set[object]()
         while True:
             while done < len(self.objects):
                 self._trail = self._trails[done]
                 self._add(self._content_of(self.objects[done]))
                 done += 1
-            applies = [all(id(x) in self._numbers for x in each.anchors) for each in waiting]
-            if not any(applies):
-                return
+            # Asked each time, since an import on the way may have registered more.
+            left = [x for x in registrations.registrations() if _identity(x) not in taken]
+            words = self._words() if any(each.word for each in left) else set()
+            fresh = [each for each in left if self._applies(each, words)]
+            if not fresh:
+                break
             self._trail = ("a registered extension",)
-            self._add([each.content for each, yes in zip(waiting, applies, strict=True) if yes])
-            waiting = [each for each, yes in zip(waiting, applies, strict=True) if not yes]
+            self._add([each.content for each in fresh])
+            taken.update(map(_identity, fresh))
+        # Numba's own code could use these. One that cannot be read does not spoil every kernel.
+        unnamed = [each.content for each in left if not each.anchors]
+        self._add([digest_of(each) for each in unnamed] if self._is_key else len(unnamed))
+
+    def _applies(self, registration: registrations.Registration, words: set[object]) -> bool:
+        if registration.anchors:
+            return all(id(anchor) in self._numbers for anchor in registration.anchors)
+        return registration.word in words if registration.word else self._is_key
+
+    def _words(self) -> set[object]:
+        """The names that the code reached so far can use."""
+        constants = (x for code in self.codes for x in (*code.co_names, *code.co_consts))
+        names = (getattr(each, "__name__", None) for each in self.objects if callable(each))
+        return {word for word in (*constants, *names) if isinstance(word, str)}
+
+    def _is_stand_in(self, function: types.FunctionType) -> bool:
+        """An overloaded function's own body is for the host, and may use what it likes."""
+        own = [x for x in registrations.registrations() if any(y is function for y in x.anchors)]
+        if not own or function is self._subject or any(x.mentions(function) for x in own):
+            return False
+        return digest_of(function) is None
 
     def _add(self, value: Any) -> None:
         """Data goes in at once. An object gets a number, and its turn later."""
         kind, tokens = type(value), self._tokens
-        if len(tokens) > 2 * MAX_VALUES:
+        if len(tokens) > 2 * MAX_VALUES * self._share:
             raise Uncacheable(f"reaches more than {MAX_VALUES:,} values")
         if kind in _SPELLED:
             tokens += kind.__name__, repr(value)
@@ -163,8 +187,11 @@ class Fingerprint:
         return type(value).__name__, parts.parts_of(value) or _wrapped(value) or _instance(value)
 
     def _array(self, value: Any) -> object:
+        if value.dtype.names:
+            # The bytes between fields are whatever the allocator left.
+            return type(value), value.dtype, value.strides, [value[x] for x in value.dtype.names]
         self._array_bytes += value.nbytes
-        if self._array_bytes > MAX_ARRAY_BYTES:
+        if self._array_bytes > MAX_ARRAY_BYTES * self._share:
             raise Uncacheable(f"is past the limit of {MAX_ARRAY_BYTES:,} B for constant arrays")
         items = value.tolist() if value.dtype.hasobject else _store.digest([value.tobytes()])
         return type(value), value.dtype, value.shape, value.strides, items
@@ -178,17 +205,24 @@ class Fingerprint:
             _require_pure(f"{home}:{code.co_name}")
             yield home, code.co_qualname, code.co_firstlineno, closure
             return
-        names = (name for each in with_nested(code) for name in each.co_names)
-        if impure := next((name for name in names if name in _IMPURE_NAMES), None):
-            raise Uncacheable(f"uses {impure}, whose result could be anything")
+        if self._is_stand_in(function):
+            yield code.co_code
+            return
         yield code, vars(function)
+        names = {name for each in with_nested(code) for name in each.co_names}
+        if impure := names & _IMPURE_NAMES:
+            raise Uncacheable(f"uses {min(impure)}, whose result could be anything")
         for read in reads_of(code):
             if read.scope == "import":
+                if authors.is_trusted(read.name) and not read.attributes:
+                    _require_pure_use(read.name, names)
                 yield _Named((str(read), self._imported(function, read)))
                 continue
             outer = (function.__globals__, function.__builtins__)  # type: ignore[attr-defined]
             scopes = (closure,) if read.scope == "closure" else outer
             found = [scope[read.name] for scope in scopes if read.name in scope][:1]
+            if found and isinstance(found[0], types.ModuleType) and not read.attributes:
+                _require_pure_use(found[0].__name__, names)
             yield _Named((str(read), [_attribute(each, read.attributes) for each in found]))
 
     def _imported(self, function: types.FunctionType, read: Read) -> object:
@@ -202,6 +236,23 @@ class Fingerprint:
         if read.attributes:
             return getattr(module, read.attributes[0])
         return module, sys.modules[name.partition(".")[0]]
+
+
+def digest_of(subject: object) -> bytes | None:
+    """Not a key, but one that tells whether something has changed."""
+    try:
+        fingerprint = Fingerprint(subject, is_key=False)
+    except Uncacheable:
+        return None
+    for each in fingerprint.objects:
+        if isinstance(each, functools._lru_cache_wrapper):
+            reuse.note_memo(each, digest_of)
+    return fingerprint.digest
+
+
+def _identity(registration: registrations.Registration) -> object:
+    content = registration.content
+    return tuple(map(id, content)) if isinstance(content, tuple) else id(content)
 
 
 def link_digest(item: object, has_positions: bool) -> bytes:
@@ -227,6 +278,13 @@ def _require_pure(name: str) -> None:
         raise Uncacheable(f"is {name.replace(':', '.')}, whose result could be anything")
 
 
+def _require_pure_use(module: str, names: set[str]) -> None:
+    """A module in a local variable could be asked for any name that the function has."""
+    for name in sorted(names):
+        _require_pure(f"{module}:{name}")
+        _require_pure(f"{module}.{name}")
+
+
 def _attribute(value: object, names: tuple[str, ...]) -> object:
     """Of a module, only the attribute that is read counts. Any other object counts whole."""
     for index, name in enumerate(names):
@@ -247,7 +305,7 @@ def _trusted_attribute(module: types.ModuleType, names: tuple[str, ...]) -> obje
     value: object = module
     for name in names:
         value = getattr(value, name, None) if isinstance(value, types.ModuleType) else value
-    may_be_planted = isinstance(value, int | float | np.ndarray) or authors.is_users(value)
+    may_be_planted = isinstance(value, _DATA) or authors.is_users(value)
     return module.__name__, names, value if may_be_planted else None
 
 
@@ -302,8 +360,10 @@ def _instance(value: Any) -> object:
     if hasattr(kind, "__cuda_array_interface__") or hasattr(value, "__cuda_array_interface__"):
         raise Uncacheable("is an array on the GPU, whose address differs from run to run")
     if not authors.is_trusted(kind.__module__):
-        # A class's own way of pickling may leave out what a kernel reads.
-        return kind, object.__getstate__(value), _pickled(value)
+        # A class's own way of pickling may leave out what a kernel reads. It is needed
+        # only for what a base such as tuple holds.
+        is_plain = not any(authors.is_trusted(base.__module__) for base in kind.__mro__[:-1])
+        return kind, object.__getstate__(value), None if is_plain else _pickled(value)
     _require_pure(f"{kind.__module__}:{kind.__qualname__}")
     if hasattr(kind, "_ingredients"):
         return value._ingredients()

@@ -14,10 +14,9 @@ from numba.cuda import types
 from numba_ext._errors import LinkError
 from numba_ext._numba import calls, prototypes
 from numba_ext._numba.names import IN_SIMULATOR, NumbaError, Type, TypingError, Value
-from numba_ext.linking import _layout, _units
+from numba_ext.linking import _layout
 from numba_ext.linking._calls import C_SYMBOL, Call
 from numba_ext.linking._content import Linkable
-from numba_ext.linking._symbols import without_template_arguments
 from numba_ext.linking._target import DEFAULT_ARCH, Target
 
 _QUALIFIED_NAME = re.compile(r" *(:: *)?(?!\d)[\w$]+( *:: *(?!\d)[\w$]+)* *")
@@ -58,6 +57,8 @@ def _check_name(name: object, is_source: bool) -> None:
             f"{name!r} is not a C symbol. Compiled code is called by its symbols, mangled or "
             'extern "C"; `numba-ext inspect` lists them.'
         )
+    from numba_ext.linking._symbols import without_template_arguments
+
     is_balanced = name.count("(") == name.count(")") and name.count("[") == name.count("]")
     is_name = _QUALIFIED_NAME.fullmatch(without_template_arguments(name.replace("<<", "*")))
     if not (is_name and is_balanced and _NAME_LETTERS.fullmatch(name)):
@@ -131,6 +132,7 @@ class Declaration:
 
     def _infer(self, arguments: tuple[Type, ...], copies: tuple[int, ...]) -> Call:
         from numba_ext._numba.frontend import stock_arch
+        from numba_ext.linking import _units
 
         try:
             call = replace(self._call(arguments, types.void), is_inferred=True, copies=copies)

@@ -85,12 +85,12 @@ def to_fatbin(content: Content, archs: Sequence[str]) -> bytes:
         if all(piece.is_lto for piece in plan.pieces):
             pieces.append(_ltoir(plan, arch))
     pieces.append(_portable_ptx(content, latest, dump))
-    packed = _pack(list({(x.form, x.arch): x for x in pieces if x}.values()))
+    packed = pack(list({(x.form, x.arch): x for x in pieces if x}.values()))
     dump.step("nvfatbin")("output.fatbin", packed)
     return packed
 
 
-def _pack(pieces: Sequence[Piece]) -> bytes:
+def pack(pieces: Sequence[Piece]) -> bytes:
     try:
         from cuda.bindings import nvfatbin
 
@@ -98,8 +98,8 @@ def _pack(pieces: Sequence[Piece]) -> bytes:
         handle = nvfatbin.create(["-compress=false"], 1)
     except (ImportError, RuntimeError) as error:
         raise Error(
-            "to_fatbin needs nvFatbin. Install the CUDA toolkit, or this package's cu13 or cu12 "
-            "extra, and upgrade cuda-bindings."
+            "making a fatbin needs nvFatbin. Install the CUDA toolkit, or this package's cu13 or "
+            "cu12 extra, and upgrade cuda-bindings."
         ) from error
     try:
         for piece in pieces:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
 from cuda.bindings import nvjitlink
 from llvmlite import ir
@@ -53,7 +54,8 @@ class Plan:
                 self._choose(content)
                 unchecked += calls
                 continue
-            units.append(_units.shared_unit_for(content, calls, target, dump))
+            for_source = replace(target, takes_cubins=True)
+            units.append(_units.shared_unit_for(content, calls, for_source, dump))
             unchecked += units[-1].unchecked(calls)
         ours = {call.symbol for calls in inputs.values() for call in calls}
         try:
@@ -90,7 +92,9 @@ class Plan:
 
     def _choose(self, content: Content) -> None:
         arch, compiled = Arch.parse(self._target.arch), content.compiled
-        chosen = [_pieces.best(module, arch, self._target.lto) for module in compiled.modules]
+        forms = ("ltoir", "ptx", "cubin" * self._target.takes_cubins)
+        usable = ([x for x in module if x.form in forms] for module in compiled.modules)
+        chosen = [_pieces.best(module, arch, self._target.lto) for module in usable]
         if chosen and not any(chosen):
             raise _diagnosis.wrong_architecture(content.name, compiled.pieces, arch)
         for module, piece in zip(compiled.modules, chosen, strict=True):

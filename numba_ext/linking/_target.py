@@ -36,6 +36,7 @@ class Target:
     fastmath: bool = False
     fma: bool = True
     max_registers: int | None = None
+    takes_cubins: bool = True
 
     @property
     def capability(self) -> int:

@@ -95,7 +95,7 @@ def _own_digest() -> bytes:
     """Installs from different commits have the same version number."""
     files: list[str] = []
     for directory, subfolders, names in os.walk(Path(__file__).parents[1]):
-        subfolders[:] = sorted({*subfolders} - {"__pycache__", "_native", "cli"})
+        subfolders[:] = sorted({*subfolders} - {"__pycache__", "_native", "aot", "cli"})
         files += (f"{directory}/{name}" for name in sorted(names) if not name.endswith(".so"))
     return _store.digest(map(_head, files))
 

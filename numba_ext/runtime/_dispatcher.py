@@ -224,7 +224,7 @@ class Dispatcher(Configurable, dispatch.DispatcherBase):
     # Pickling. Compiled code is left out; linked files go in by content.
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _load_v3, (pickling.dumps(self, _portable),)
+        return _load_v3, (pickling.dumps(self, _portable), self._uuid)
 
     def _reduce_states(self) -> dict[str, Any]:
         options = replace(self._options, link=_portable(self._options.link))
@@ -254,8 +254,8 @@ class Dispatcher(Configurable, dispatch.DispatcherBase):
 
 
 @functools.lru_cache(128)
-def _load_v3(pickled: bytes) -> Dispatcher:
-    """Stored pickles name this function: keep its place and its parameter.
+def _load_v3(pickled: bytes, identity: str) -> Dispatcher:
+    """Stored pickles name this function: keep its place and its parameters.
 
     A worker is sent the same kernel with every task, and must not compile it every time.
     """

@@ -32,7 +32,7 @@ def jit(func_or_sig: Any = None, *positional_options: Any, **options: Any) -> An
     debug : bool
         Turns ``opt`` and ``lto`` off unless they are given.
     cache : bool
-        Keep the linked cubin on disk.
+        Keep the compiled kernel on disk, keyed by the content of all that it reaches.
     """
     for name, value in zip(NAMES, positional_options, strict=False):
         if name in options:

@@ -1,6 +1,8 @@
 """What hits, what misses, and what is compiled without the cache. See also test_staleness.py."""
 
+import functools
 import logging
+import math
 import os
 import shutil
 import time
@@ -257,6 +259,12 @@ class OnTheGpu:
         return {"data": (4096, False), "shape": (4,), "typestr": "<f4", "version": 3}
 
 
+def importing_numpy():
+    import numpy
+
+    return numpy.random.rand()
+
+
 def by_macro():
     text = f"#define HEADER <stdint.h>\n#include HEADER\n#define FACTOR 3\n{SOURCE}"
     return calling(nx.Library.from_source(text).declare("scale", "float32(float32)"))
@@ -272,6 +280,7 @@ def by_macro():
         (lambda: typer_that(lambda: np.random.rand()), "numpy.random"),
         (lambda: typer_that(lambda: eval("1")), "builtins.eval"),
         (lambda: typer_that(lambda: nx.Library.from_file(__file__)), "uses from_file"),
+        (lambda: typer_that(importing_numpy), "numpy.random"),
         (by_macro, "a macro, HEADER, names a header"),
         (
             lambda: run_cell("def kernel(x):\n    x[0] = A[0] * np.float32(3)", A=OnTheGpu()),
@@ -285,6 +294,95 @@ def test_what_has_no_fingerprint_is_compiled_and_the_log_says_why(make, reason, 
     assert [(is_hit, THREE in ptx) for is_hit, ptx in outcomes] == [(False, True)] * 2
     assert "kernel is compiled without the cache" in caplog.text
     assert reason in caplog.text
+
+
+def test_an_extension_that_the_kernel_does_not_use_need_have_no_fingerprint():
+    script = """
+        import os, zlib, numpy as np, numba_ext as nx
+        from numba.cuda import extending, types
+
+        @extending.overload_method(types.Array, "tile")
+        def _(array):
+            size = int(os.environ["TILE"])
+            return lambda array: size
+
+        extending.overload(np.cross)(lambda a, b: eval("lambda a, b: 1"))
+
+        def checksum(x):
+            return zlib.crc32(x)
+
+        extending.overload(checksum)(lambda x: lambda x: x + 1)
+
+        def plain(x):
+            x[0] = checksum(x[0])
+
+        def tiled(x):
+            x[0] = x.tile()
+
+        for kernel in plain, plain, tiled, tiled:
+            print(nx.compile(kernel, "void(int32[::1])", cache=True)._build.from_cache)
+    """
+    lines = tools.python(script, TILE="4").splitlines()
+    assert [x for x in lines if "cache" not in x] == ["False", "True", "False", "False"]
+
+
+@pytest.mark.parametrize("namespace", [dict(vars(math)), vars(math), dict(vars(np))], ids="abc")
+def test_generated_code_in_a_borrowed_namespace(namespace):
+    for factor, constant in [(3, "0d4008"), (5, "0d4014")]:
+        function = cuda.jit(eval(f"lambda x: x * {factor}.0 + 0.1", namespace), device=True)
+        assert constant in build(calling(function))[1]
+
+
+def test_a_memoised_factory_keeps_old_values():
+    cell = """
+@functools.cache
+def make():
+    return cuda.jit(lambda x: x * np.float32(N), device=True)
+def typer(x):
+    made = make()
+    return lambda x: made(x)
+def f(x): ...
+def g(x): ...
+extending.overload(f)(typer), extending.overload(g)(typer)
+def first(x):
+    x[0] = f(x[0])
+def kernel(x):
+    x[0] = g(x[0])"""
+    early = run_cell(cell, N=3, functools=functools, extending=extending)
+    build(early.__globals__["first"])
+    early.__globals__["N"] = 5
+    assert THREE in build(early)[1]
+    assert FIVE in build(run_cell(cell, N=5, functools=functools, extending=extending))[1]
+
+
+def test_the_padding_of_a_constant_record_does_not_count():
+    dtype = np.dtype([("a", "i1"), ("b", "f8")], align=True)
+    tables = [np.full(16, fill, np.uint8).view(dtype) for fill in (1, 2)]
+    for table in tables:
+        table["a"], table["b"] = 1, 3
+    kernels = [run_cell("def kernel(x):\n    x[0] = T[0].b", T=table) for table in tables]
+    assert hits(*kernels) == [False, True]
+
+
+def test_device_functions_from_different_processes_link_together():
+    script = """
+        import os, sys, numpy as np, numba_ext as nx
+        from numba import cuda
+
+        def make(n):
+            helper = cuda.jit(lambda x: x * np.float32(n), device=True)
+            def function(x):
+                return helper(x)
+            function.__name__ = function.__qualname__ = f"times{n}"
+            return nx.compile(function, "float32(float32)", cache=True)
+
+        built = [make(int(n)) for n in os.environ["FACTORS"]]
+        a, b = (nx.Library.from_bytes(x.ltoir).declare(x.name, "f4(f4)") for x in (built * 2)[:2])
+        print(nx.compile(lambda x: a(x) / b(x + x), "float32(float32)").ptx)
+    """
+    *_, both = (tools.python(script, FACTORS=factors) for factors in ("3", "5", "35"))
+    assert THREE in both
+    assert FIVE in both
 
 
 def test_a_callee_compiled_before_the_package_was_imported():

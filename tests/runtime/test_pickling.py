@@ -77,12 +77,16 @@ def test_spawned_workers_get_every_kind_of_declaration(launches):
 
 
 def test_a_kernel_that_arrives_twice_is_one_kernel():
-    def sent(factor):
-        return pickle.loads(pickle.dumps(nx.jit(lambda x: x.fill(factor))))
+    def sent(kernel):
+        return pickle.loads(pickle.dumps(kernel))
 
-    kernel = nx.jit(lambda x: None)
-    assert pickle.loads(pickle.dumps(kernel)) is pickle.loads(pickle.dumps(kernel))
-    assert sent(1) is not sent(2)
+    factor = 1
+    kernel = nx.jit(lambda x: x.fill(factor))
+    first = sent(kernel)
+    assert sent(kernel) is first
+    assert sent(nx.jit(kernel.py_func)) is not first
+    factor = 2
+    assert sent(kernel) is not first
 
 
 def test_a_recursive_device_function():

@@ -77,7 +77,15 @@ FILES = {
     """,
     "settings/__init__.py": "ATTRIBUTE = {module_attribute}",
     "settings/deep.py": "NESTED = {nested_attribute}",
-    "late.py": "LATE = {imported_by_a_typer}",
+    "late.py": """
+        from numba.cuda import extending
+
+        LATE = {imported_by_a_typer}
+
+        def later(x): ...
+
+        extending.overload(later, target="gpu")(lambda x: lambda x: x * {overload_imported_late})
+    """,
     "helpers.py": """
         import numba
         from numba import cuda
@@ -119,9 +127,9 @@ FILES = {
 
         @ex.overload(overloaded)
         def _(x):
-            from late import LATE
+            from late import LATE, later
             factor = TUNING.factor * LATE
-            return lambda x: x * factor + {overload}
+            return lambda x: later(x) * factor + {overload}
 
         @ex.register_jitable
         def jitable(x):

@@ -11,6 +11,7 @@ from cuda.pathfinder import find_nvidia_binary_utility
 
 ROOT = Path(__file__).parents[2]
 NVCC = find_nvidia_binary_utility("nvcc")
+CMAKE_PYTHON = f"-DPython_EXECUTABLE={sys.executable}"
 
 
 def run(*command, cwd=None, **environment):

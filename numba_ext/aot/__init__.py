@@ -1,0 +1,1 @@
+"""Export: kernels as a fatbin and a C library. Private."""

@@ -1,0 +1,63 @@
+"""Python's names and text, made safe for C, C++ and PTX."""
+
+import re
+from collections.abc import Iterable
+
+_KEYWORDS = """alignas alignof and and_eq asm auto bitand bitor bool break case catch char class
+    co_await co_return co_yield compl concept const const_cast consteval constexpr constinit
+    continue contract_assert decltype default delete do double dynamic_cast else enum explicit
+    export extern false float for friend goto if inline int long mutable namespace new noexcept not
+    not_eq nullptr operator or or_eq private protected public register reinterpret_cast requires
+    restrict return short signed sizeof static static_assert static_cast struct switch template this
+    thread_local throw true try typedef typeid typename typeof typeof_unqual union unsigned using
+    virtual void volatile while xor xor_eq"""
+_MACROS = "I complex errno i386 imaginary linux math_errhandling noreturn stderr stdin stdout unix"
+_RESERVED = frozenset(f"{_KEYWORDS} {_MACROS}".split())
+# By convention these are types and macros, of the C library, of CUDA or of the user's program.
+_LOOKS_TAKEN = re.compile(r".*_t|CU.*|cu[A-Z].*|[A-Z][A-Z0-9_]*[A-Z0-9]|(M_|PRI|SCN).*")
+_PTX_WORDS = ("_", "WARP_SZ", "function_name", "inlined_at")
+
+
+def ascii_name(name: str) -> str:
+    return "".join(letter if letter.isascii() else f"u{ord(letter):04x}" for letter in name)
+
+
+def unique(names: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
+    used, result = set(taken), []
+    for name in names:
+        while name in used:
+            name += "_"
+        used.add(name)
+        result.append(name)
+    return result
+
+
+def entry_names(names: Iterable[str]) -> list[str]:
+    """A name that PTX can hold stays as it is, whatever the others become."""
+    names = list(names)
+    kept = [name for name in names if name.isascii() and name not in _PTX_WORDS]
+    changed = iter(unique((ascii_name(x) for x in names if x not in kept), [*kept, *_PTX_WORDS]))
+    return [name if name in kept else next(changed) for name in names]
+
+
+def local_names(names: Iterable[str], prefix: str, taken: Iterable[str] = ()) -> list[str]:
+    """For parameters or members. Those of the export's own names all start with `prefix`."""
+
+    def safe(name: str) -> str:
+        name = ascii_name(name)
+        if re.match(r"_[_A-Z]", name) or name.startswith(f"{prefix}_"):
+            name = f"p_{name}" if prefix != "p" else f"q_{name}"
+        return name + "_" * bool(name in _RESERVED or _LOOKS_TAKEN.fullmatch(name))
+
+    return unique(map(safe, names), taken)
+
+
+def comment(text: str) -> str:
+    """Nothing in `text` can end it, nest in it, join lines or draw a warning."""
+    lines = []
+    for line in text.expandtabs().split("\n"):
+        line = "".join(x if x.isprintable() else ascii(x)[1:-1] for x in line.rstrip())
+        lines.append(re.sub(r"(?<=\*)(?=/)|(?<=/)(?=\*)|(?<=\?)(?=\?)", " ", line))
+    if len(lines) == 1:
+        return f"/* {lines[0]} */"
+    return "\n".join(["/*", *(f" * {line}".rstrip() for line in lines), " */"])

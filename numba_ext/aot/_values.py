@@ -1,0 +1,82 @@
+"""`Value`: an argument as a caller outside Python holds it, and where its fields go."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from numba.cuda import types
+
+from numba_ext import _abi
+from numba_ext._numba.names import Type
+from numba_ext.linking._layout import c_type
+
+
+class Value(NamedTuple):
+    kind: str
+    """One of array, tuple, number, pointer and none."""
+    type: Type
+    """Of an array or pointer, that of its items. An enum has given way to its values' type."""
+    fields: tuple[tuple[str, _abi.Field], ...] = ()
+    """Each with what follows the value's own name in the field's, such as ".shape[0]"."""
+    items: tuple["Value", ...] = ()
+    whole: Type = None
+    """The type of the array or tuple."""
+
+    @property
+    def is_empty(self) -> bool:
+        """There is nothing for a caller to give."""
+        return self.kind in ("none", "tuple") and all(item.is_empty for item in self.items)
+
+
+def of_parameter(parameter: _abi.Parameter) -> Value:
+    try:
+        return _value(parameter.type, iter(parameter.fields))
+    except TypeError:
+        raise TypeError(
+            f"'{parameter.name}' is {parameter.type}, which C cannot pass. Use numbers, arrays, "
+            "records, pointers, and tuples of those."
+        ) from None
+
+
+def _value(numba_type: Type, fields: Iterator[_abi.Field]) -> Value:
+    if isinstance(numba_type, types.EnumMember):
+        return _value(numba_type.dtype, fields)
+    if isinstance(numba_type, types.BaseTuple):
+        items = tuple(_value(item, fields) for item in numba_type)
+        return Value("tuple", None, (), items, numba_type)
+    own = tuple((suffix, next(fields)) for suffix, _ in _abi.flatten("", numba_type))
+    if numba_type == types.none:
+        return Value("none", None, own)
+    if isinstance(numba_type, types.Array):
+        item_size(numba_type.dtype)
+        return Value("array", numba_type.dtype, own, (), numba_type)
+    if isinstance(numba_type, types.Record):
+        return Value("pointer", numba_type, own)
+    if isinstance(numba_type, types.CPointer) or numba_type == types.voidptr:
+        return Value("pointer", getattr(numba_type, "dtype", types.void), own)
+    if number_name(numba_type) is None or isinstance(numba_type, types.Literal):
+        raise TypeError(numba_type)
+    return Value("number", numba_type, own)
+
+
+def number_name(numba_type: Type) -> str | None:
+    """NumPy's, for the types that C can hold by value."""
+    if numba_type == types.bfloat16:
+        return "bfloat16"
+    if isinstance(numba_type, types.NPDatetime | types.NPTimedelta):
+        return "int64"
+    return numba_type.name if isinstance(numba_type, types.Boolean | types.Number) else None
+
+
+def item_size(numba_type: Type) -> tuple[int, int]:
+    """The size of an array's item, and the alignment that a kernel relies on."""
+    if isinstance(numba_type, types.UnicodeCharSeq):
+        return 4 * numba_type.count, 4
+    if isinstance(numba_type, types.Complex):
+        return numba_type.bitwidth // 8, numba_type.bitwidth // 16
+    if isinstance(numba_type, types.Record):
+        # A kernel can use only those fields that are aligned.
+        fields = numba_type.fields.values()
+        alignments = (item_size(getattr(each.type, "dtype", each.type))[1] for each in fields)
+        size = numba_type.size
+        return size, max((x for x in alignments if size % x == 0), default=1)
+    return c_type(numba_type).size, c_type(numba_type).alignment
