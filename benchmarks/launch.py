@@ -19,6 +19,7 @@ import numpy as np
 import torch
 import triton
 import triton.language as tl
+from cuda import pathfinder
 from cuda.bindings import driver
 from cuda.core import Device, LaunchConfig, ObjectCode
 from numba import cuda
@@ -30,6 +31,7 @@ SIZE = GRID * BLOCK
 ROUNDS = 41
 LAUNCHES = 400  # A longer batch can fill the driver's queue, and would then time the GPU.
 TARGETS = {"Numba": 1.3, "PyTorch": 1.3, "CuPy": 1.5}
+HEADER_TARGET = 1.05
 VECTOR = cuda.float32[::1]
 
 
@@ -93,11 +95,11 @@ def build_floor_loop():
     return loop
 
 
-def floor_routes(loop, name, function, signature, array, stream=None):
+def floor_routes(loop, name, function, signature, array, stream=None, handle=None):
     """The same kernel from C, by both of the driver's ways to pass parameters."""
     compiled = nx.compile(function, signature, arch=f"sm_{Device().arch}")
     kernel = ObjectCode.from_cubin(compiled.cubin).get_kernel(compiled.name)
-    handle = int(driver.cuKernelGetFunction(kernel.handle)[1])
+    handle = handle or int(driver.cuKernelGetFunction(kernel.handle)[1])
     fields = [each for parameter in compiled.parameters for each in parameter.fields]
     known = {"size": SIZE, "itemsize": 4, "data": array.data_ptr(), "shape[0]": SIZE}
     buffer = np.array([known.get(f.name.partition(".")[2], 0) for f in fields], np.uint64)
@@ -120,6 +122,31 @@ def floor_routes(loop, name, function, signature, array, stream=None):
         route("by pointers", pointers.ctypes.data, None),
         route("by buffer", None, extra.ctypes.data if fields else None),
     )
+
+
+def header_routes(loop, array):
+    """Through an exported header, from C, and its own kernel by the driver's bare call."""
+    with tempfile.TemporaryDirectory() as folder:
+        nx.export({"add": (add, (VECTOR,) * 3)}, folder, arch=f"sm_{Device().arch}")
+        sources = Path(__file__).with_name("through_header.c"), f"{folder}/kernels.c"
+        includes = f"-I{folder}", f"-I{pathfinder.find_nvidia_header_directory('cudart')}"
+        command = ["cc", "-O2", "-shared", "-fPIC", *includes, *sources, "-l:libcuda.so.1"]
+        subprocess.run([*command, "-o", f"{folder}/header.so"], check=True)
+        library = ctypes.CDLL(f"{folder}/header.so")
+    library.load.restype = ctypes.c_void_p
+    library.launch_many.argtypes = [ctypes.c_void_p] + [ctypes.c_uint] * 3
+    function = library.load()
+    assert function
+
+    def run_batch(count):
+        start = time.perf_counter()
+        error = library.launch_many(array.data_ptr(), GRID, BLOCK, count)
+        elapsed = time.perf_counter() - start
+        assert error == 0, error
+        return elapsed
+
+    floors = floor_routes(loop, "exported", add, (VECTOR,) * 3, array, handle=function)
+    return [Route("C, through an exported header", run_batch, floors, HEADER_TARGET)]
 
 
 def python_route(name, statement, floors, target=None, within=None, **names):
@@ -219,6 +246,7 @@ def make_routes():
             **tensors,
         ),
     ]
+    others += header_routes(loop, scratch)
     slow = nx.jit(add)
     slow[1, 1].pre_launch_callbacks.clear()  # A kernel that may have callbacks never goes native.
     others += [

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -122,6 +122,18 @@ def why_not_portable(lowered: Lowered) -> str | None:
     if (lowered.result.metadata or {}).get("launch_config_sensitive"):
         return "an extension made it for one launch configuration"
     return None
+
+
+def without_cudadevrt(lowered: Lowered, substitute: object) -> Lowered:
+    """For a cooperative kernel. `substitute` defines __nx_grid_handle and __nx_grid_sync."""
+    modules = tuple(
+        module.replace('@"cudaCGGetIntrinsicHandle"', '@"__nx_grid_handle"').replace(
+            '@"cudaCGSynchronize"', '@"__nx_grid_sync"'
+        )
+        for module in lowered.modules
+    )
+    # `_support_code` put it last.
+    return replace(lowered, modules=modules, link=(*lowered.link[:-1], substitute))
 
 
 def exceptions_of(lowered: Lowered) -> dict[int, Any]:

@@ -48,6 +48,13 @@ def has_callbacks(item: object) -> bool:
     return any(not str(home_of(each)).startswith("numba.cuda._internal.") for each in callbacks)
 
 
+def without_history(item: Any) -> object:
+    """numba-cuda's float16 source grows as a process compiles, and so do its line numbers."""
+    if not type(getattr(item, "_data", None)).__module__.startswith("numba.cuda._internal."):
+        return item
+    return cuda.CUSource(item.data.replace("\n", "\n#line 1\n"), item.name)
+
+
 def _request(library: Any, linker: Any, cc: Any, wants_ptx: bool) -> StockRequest:
     library._llvm_strs = list(map(linkable_with_lto, library.llvm_strs))
     options, items = library._nvvm_options, list(library._linking_files)

@@ -4,22 +4,16 @@ import inspect
 import os
 import struct
 from collections.abc import Iterator, Sequence
-from importlib import resources
-from string import Template
 
 from numba_ext import _abi
 from numba_ext.aot import _names
 from numba_ext.aot._c_types import CTypes
 from numba_ext.aot._kernel import ExportedKernel
+from numba_ext.aot._templates import from_template
 from numba_ext.aot._values import Value, item_size
 from numba_ext.linking._layout import name_of
 
 _OWN_PARAMETERS = ("handle", "grid", "block", "shared_bytes", "stream")
-
-
-def from_template(file: str, **fields: object) -> str:
-    text = resources.files(__package__).joinpath("templates", file).read_text()
-    return Template(text).substitute(fields)
 
 
 def launch_name(name: str, kernel: ExportedKernel) -> str:

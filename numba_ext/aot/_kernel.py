@@ -8,9 +8,10 @@ from numba_ext import _abi
 from numba_ext._errors import Error, LinkError
 from numba_ext._numba import frontend
 from numba_ext._numba.dispatch import declared_signatures
-from numba_ext._numba.linkables import has_callbacks
+from numba_ext._numba.linkables import has_callbacks, without_history
 from numba_ext._numba.modules import with_stable_names
 from numba_ext.aot import _values
+from numba_ext.aot._templates import from_template
 from numba_ext.compiler._build import Build
 from numba_ext.compiler._compile import function_of, options_of
 from numba_ext.compiler._options import Options
@@ -54,8 +55,12 @@ class ExportedKernel(NamedTuple):
             raise _refusal(name, f"it links {getattr(item, 'name', item)}, with module callbacks")
         if entry in lowered.externals or entry in _RUN_TIME_FUNCTIONS or entry.startswith("__nv"):
             raise _taken(entry, "the code that it calls")
+        if lowered.cooperative:
+            lowered = frontend.without_cudadevrt(lowered, from_template("grid_sync.cu").encode())
         modules = with_stable_names(lowered.modules, lowered.name, entry)
-        build = replace(build, title=name, lowered=replace(lowered, name=entry, modules=modules))
+        link = tuple(map(without_history, lowered.link))
+        lowered = replace(lowered, name=entry, modules=modules, link=link)
+        build = replace(build, title=name, lowered=lowered)
         require_free(entry, build.plan.pieces)
         return cls(name, entry, request, build, parameters, values)
 

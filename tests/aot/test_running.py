@@ -20,7 +20,7 @@ X = np.arange(1, 65, dtype=np.float32) / np.float32(7)
 def test_the_program_builds_with_no_gpu(tmp_path):
     nx.export(KERNELS, tmp_path, arch=["sm_75", "sm_90"])
     c_programs.compile_strictly(tmp_path / "kernels.c")
-    assert c_programs.build_program(HOST, tmp_path, c_programs.NO_DRIVER).exists()
+    assert c_programs.build_program(HOST, tmp_path, *c_programs.NO_DRIVER).exists()
     assert json.loads((tmp_path / "kernels.json").read_text())["ptx"] == ["compute_90"]
 
 
@@ -113,7 +113,7 @@ def test_the_cmake_example_builds_with_no_gpu(tmp_path):
     toolkit.write_text(f"""
         add_library(CUDA::cuda_driver INTERFACE IMPORTED)
         target_include_directories(CUDA::cuda_driver INTERFACE "{c_programs.CUDA_INCLUDE}")
-        target_link_options(CUDA::cuda_driver INTERFACE {c_programs.NO_DRIVER})
+        target_link_options(CUDA::cuda_driver INTERFACE {" ".join(c_programs.NO_DRIVER)})
     """)
     source, build = tools.ROOT / "examples/cpp_host", tmp_path / "a build"
     settings = tools.CMAKE_PYTHON, f"-DCMAKE_PROJECT_INCLUDE={toolkit}"

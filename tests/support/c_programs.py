@@ -15,7 +15,7 @@ COMPILERS = [
     ["g++", "-xc++", "-std=gnu++20"],
 ]
 # The driver need not be installed for a program that stops short of calling it.
-NO_DRIVER = "-Wl,--unresolved-symbols=ignore-all"
+NO_DRIVER = ["-no-pie", "-Wl,--unresolved-symbols=ignore-all"]
 
 
 def compile_strictly(source, *flags):
