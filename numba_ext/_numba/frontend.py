@@ -1,6 +1,7 @@
 """Python to NVVM IR, through numba-cuda's pipeline, for an architecture that we name."""
 
 import contextlib
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
@@ -10,7 +11,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import cuda
-from numba.cuda import compiler, dispatcher, types, typing
+from numba.cuda import compiler, dispatcher, launchconfig, types, typing
 from numba.cuda.core.callconv import _MinimalCallHelper
 from numba.cuda.cudadrv import libs, nvvm
 from numba.cuda.descriptor import cuda_target
@@ -42,6 +43,33 @@ def compiling_for(capability: tuple[int, int]) -> Iterator[None]:
         _capability.reset(token)
 
 
+_launch_readers: ContextVar[list[None] | None] = ContextVar("launch_readers", default=None)
+_get_launch_config = launchconfig._dispatcher.get_current_launch_config
+
+
+def _launch_being_compiled_for() -> Any:
+    # Stock's own pipeline asks in every compile, only to see whether an extension has marked it.
+    if (readers := _launch_readers.get()) is not None and (
+        sys._getframe(2).f_globals is not vars(compiler)
+    ):
+        readers.append(None)
+    return _get_launch_config()
+
+
+# An extension that asks for the launch can build its sizes into the code, or add callbacks to it.
+launchconfig._dispatcher = SimpleNamespace(get_current_launch_config=_launch_being_compiled_for)
+
+
+@contextlib.contextmanager
+def _counting_launch_readers() -> Iterator[list[None]]:
+    readers: list[None] = []
+    token = _launch_readers.set(readers)
+    try:
+        yield readers
+    finally:
+        _launch_readers.reset(token)
+
+
 def capability_being_compiled_for() -> tuple[int, int] | None:
     return _capability.get()
 
@@ -65,6 +93,7 @@ class Lowered:
     cooperative: bool
     result: Any
     """numba-cuda's own compile result."""
+    depends_on_launch: bool = False
 
 
 @global_compiler_lock
@@ -82,7 +111,7 @@ def lower(
         nvvm_options["g"] = None
     if not options["fma"]:
         nvvm_options["fma"] = False
-    with compiling_for(capability):
+    with compiling_for(capability), _counting_launch_readers() as readers:
         result = compiler.compile_cuda(
             function,
             return_type if device else types.void,
@@ -112,15 +141,16 @@ def lower(
     for_nvvm = tuple(str(nvvm.llvm_replace(linkable_with_lto(module))) for module in modules)
     for_nvvm = with_own_names(for_nvvm, name) if device else for_nvvm
     externals = externals_of(library)
-    return Lowered(name, for_nvvm, tuple(link), externals, library.use_cooperative, result)
+    cooperative = library.use_cooperative
+    return Lowered(name, for_nvvm, tuple(link), externals, cooperative, result, bool(readers))
 
 
 def why_not_portable(lowered: Lowered) -> str | None:
     """Why this code is good only in this process, or only for this launch."""
     if lowered.result.library.referenced_objects:
         return "it holds the address of an array on the GPU"
-    if (lowered.result.metadata or {}).get("launch_config_sensitive"):
-        return "an extension made it for one launch configuration"
+    if lowered.depends_on_launch:
+        return "an extension asked for its launch configuration"
     return None
 
 

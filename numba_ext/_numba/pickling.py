@@ -18,10 +18,10 @@ def dumps(
     class Pickler(serialize.NumbaPickler):
         def reducer_override(self, value: Any) -> Any:
             if isinstance(value, DispatcherBase):
-                return serialize.ReduceMixin.__reduce__(value)
+                return _load_dispatcher_v1, (type(value), value._reduce_states())
             # Stock's would arrive as a name that Numba has no typing or code for.
             if isinstance(value, externs.ExternFunction) and (extern := externs.describe(value)):
-                return _load_v1, tuple(extern._replace(link=list(portable(extern.link))))
+                return _load_extern_v1, tuple(extern._replace(link=list(portable(extern.link))))
             return super().reducer_override(value)
 
     file = io.BytesIO()
@@ -29,6 +29,12 @@ def dumps(
     return file.getvalue()
 
 
-def _load_v1(name: str, signature: Any, link: list[Any], use_cooperative: bool, abi: str) -> Any:
-    """Stored pickles name this function: keep its place and its parameters."""
+def _load_dispatcher_v1(kind: type[DispatcherBase], states: dict[str, Any]) -> DispatcherBase:
+    """Stored pickles name this function and the next: keep their places and their parameters."""
+    return kind._rebuild(**states)
+
+
+def _load_extern_v1(
+    name: str, signature: Any, link: list[Any], use_cooperative: bool, abi: str
+) -> Any:
     return declare_device(name, signature, link, use_cooperative, abi)

@@ -41,14 +41,14 @@ _NATIVE_METHODS = (
 )
 _DATA = (int, float, complex, str, bytes, tuple, np.ndarray, np.generic)
 _HEAP_TYPE = 1 << 9
-# The ways that trusted modules have to reach a file, a GPU, a launch or unseen names. The first
+# The ways that trusted modules have to reach a file, a GPU or unseen names. The first
 # are distinctive enough to be refused wherever they appear, as methods too.
-_IMPURE_WORDS = """current_context current_launch_config ensure_current_launch_config from_file
-    from_path from_path_or_obj fromfile fromregex genfromtxt get_current_device loadtxt"""
+_IMPURE_WORDS = """current_context from_file from_path from_path_or_obj fromfile fromregex
+    genfromtxt get_current_device loadtxt"""
 _IMPURE_NAMES = frozenset(_IMPURE_WORDS.split())
 _IMPURE_OBJECTS = """builtins:__import__ builtins:eval builtins:exec builtins:globals builtins:id
     builtins:input inspect:currentframe inspect:stack numpy:load numpy:memmap"""
-_IMPURE_MODULES = ("numpy.random", "numba.cuda.launchconfig", "numba.cuda.cudadrv.devices")
+_IMPURE_MODULES = ("numpy.random", "numba.cuda.cudadrv.devices")
 
 
 class _Named(tuple[str, object]):

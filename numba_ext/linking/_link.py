@@ -46,7 +46,8 @@ def run_linker(
         link_time_optimization=any(piece.is_lto for piece in pieces) or None,
         ptx=output == "ptx" or None,
         max_register_count=target.max_registers,
-        flags=flags,
+        # LTO does not pass -fma on to the assembler, which then fuses inline PTX, as float16's is.
+        flags=flags if target.fma else (*flags, "-Xptxas=--fmad=false"),
         # LTO ignores the floating-point mode that its inputs were compiled with.
         **target.shared_options(),
     )

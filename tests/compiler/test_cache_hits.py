@@ -115,7 +115,7 @@ def test_linked_code_float16_and_every_way_to_launch():
             print(len(text) > 500, hashlib.sha256(text.encode()).hexdigest())
     """)
     assert output.startswith("{235.0}\n")
-    assert output.count("True") == 3
+    assert output.count("\nTrue ") == 3
 
 
 @pytest.mark.gpu

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import tools
 from numba import cuda
-from numba.cuda import extending, types
+from numba.cuda import extending, launchconfig, types
 
 import numba_ext as nx
 from numba_ext import _store
@@ -281,6 +281,7 @@ def by_macro():
         (lambda: typer_that(lambda: eval("1")), "builtins.eval"),
         (lambda: typer_that(lambda: nx.Library.from_file(__file__)), "uses from_file"),
         (lambda: typer_that(importing_numpy), "numpy.random"),
+        (lambda: typer_that(launchconfig.current_launch_config), "asked for its launch config"),
         (by_macro, "a macro, HEADER, names a header"),
         (
             lambda: run_cell("def kernel(x):\n    x[0] = A[0] * np.float32(3)", A=OnTheGpu()),

@@ -161,3 +161,22 @@ def test_the_closest_architecture_is_chosen(gpu, arch, as_ptx):
 def test_a_gpu_that_is_too_old():
     with pytest.raises(nx.Error, match=r"\(sm_70\) is too old for NVRTC .* sm_75 sm_80"):
         _architecture.for_gpu(70, [75, 80])
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("lto", [True, False])
+def test_fma_false_reaches_float16_and_inline_ptx(lto):
+    product = nx.inline_ptx("mul.f32 %0, %1, %2;", "float32(float32, float32)")
+    total = nx.inline_ptx("add.f32 %0, %1, %2;", "float32(float32, float32)")
+
+    def kernel(halves, singles):
+        i = cuda.threadIdx.x
+        halves[i] = halves[i] * halves[i] + halves[i]
+        singles[i] = total(product(singles[i], singles[i]), singles[i])
+
+    for fma in (True, False):
+        arrays = [(np.arange(1, 257) / 7).astype(dtype) for dtype in (np.float16, np.float32)]
+        expected = [x * x + x for x in arrays]
+        nx.jit(kernel, fma=fma, lto=lto)[1, 256](*arrays)
+        is_exact = list(map(np.array_equal, arrays, expected))
+        assert not is_exact[1] if fma else all(is_exact)

@@ -119,6 +119,16 @@ def test_what_format_2_stored_still_opens():
     assert "0f40E00000" in nx.compile(lambda x: inferred(x), "float32(float32)").ptx
 
 
+def test_what_format_3_stored_still_opens():
+    """Nor this one. The source of its numba-cuda declaration exists nowhere else."""
+    with Path(__file__).with_name("stored").joinpath("format_3.pickle").open("rb") as file:
+        kernel = pickle.load(file)
+    assert "0f40400000" in nx.compile(kernel, SIGNATURE).ptx
+    # It is held there since a closure would be bytecode, which suits one version of Python.
+    (declared,) = kernel.extensions
+    assert "0f41100000" in nx.compile(lambda x: declared(x), "float32(float32)").ptx
+
+
 @pytest.mark.gpu
 def test_a_configured_launch_round_trips():
     @nx.jit
