@@ -149,7 +149,7 @@ def why_not_portable(lowered: Lowered) -> str | None:
     """Why this code is good only in this process, or only for this launch."""
     if lowered.result.library.referenced_objects:
         return "it holds the address of an array on the GPU"
-    if lowered.depends_on_launch:
+    if lowered.depends_on_launch or (lowered.result.metadata or {}).get("launch_config_sensitive"):
         return "an extension asked for its launch configuration"
     return None
 

@@ -61,6 +61,22 @@ def test_everything_that_was_built_is_restored():
     assert "0f40400000" in output
 
 
+def test_every_kind_of_parameter_is_laid_out_on_a_hit():
+    output = cold_then_warm(
+        """
+        from numba import from_dtype
+        from numba.cuda import types
+
+        record = from_dtype(np.dtype([("x", "f4")]))
+        others = types.bfloat16, types.voidptr, record, types.none, types.NPDatetime("s")
+        kernel = nx.jit([(types.Tuple(others), types.bfloat16[:])], cache=True)(lambda a, b: None)
+        print(*(built.parameters for built in kernel.overloads.values()))
+        report(kernel)
+        """
+    )
+    assert "name='b.strides[0]', dtype=dtype('int64'), offset=88" in output
+
+
 def test_a_device_function_keeps_the_error_of_a_form_that_it_lacks():
     script = """
         import numba_ext as nx

@@ -5,6 +5,7 @@ import logging
 import math
 import os
 import shutil
+import sys
 import time
 from pathlib import Path
 
@@ -354,6 +355,23 @@ def kernel(x):
     early.__globals__["N"] = 5
     assert THREE in build(early)[1]
     assert FIVE in build(run_cell(cell, N=5, functools=functools, extending=extending))[1]
+
+
+def test_overloads_that_call_each_other_at_depth():
+    links = (
+        f"def f{n}(x): return f{n - 1}(x) + f{n - 2}(x) + f29(x)\n"
+        f"extending.overload(f{n})(lambda x: lambda x: f{n - 1}(x))"
+        for n in range(2, 30)
+    )
+    start = "f0 = f1 = cuda.jit(lambda x: x * np.float32(N), device=True)"
+    cell = "\n".join([start, *links, "def kernel(x):\n    x[0] = f29(x[0])"])
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(5000)  # For Numba, which types each within its caller.
+    try:
+        kernels = [run_cell(cell, N=n, extending=extending) for n in (3, 3, 5)]
+        assert hits(*kernels) == [False, True, False]
+    finally:
+        sys.setrecursionlimit(limit)
 
 
 def test_the_padding_of_a_constant_record_does_not_count():
