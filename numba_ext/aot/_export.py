@@ -9,9 +9,9 @@ from numba_ext._errors import Error
 from numba_ext._numba.names import IN_SIMULATOR, NumbaError
 
 # As NAME.h on the include path, or as a target of CMake, these would hide something.
-_TAKEN_NAMES = """all assert clean complex ctype cuda errno features float help install inttypes
-    limits locale math signal stdarg stdbool stddef stdint stdio stdlib string strings test time
-    unistd wchar"""
+_TAKEN_NAMES = """all assert clean complex ctype cuda debug edit_cache errno features float general
+    help install inttypes limits locale math optimized package preinstall rebuild_cache signal
+    stdarg stdbool stddef stdint stdio stdlib string strings test time unistd wchar"""
 
 
 def export(

@@ -1,22 +1,25 @@
 """The machine code of an export."""
 
-import re
 import warnings
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from numba_ext._errors import Error
+from cuda import core
+
+from numba_ext._errors import Error, LinkError
+from numba_ext._numba.frontend import module_that_keeps
 from numba_ext.aot import _ptx
 from numba_ext.aot._kernel import ExportedKernel, require_free
 from numba_ext.compiler._build import Build
 from numba_ext.linking import _diagnosis, _packing
 from numba_ext.linking._dump import Dump
-from numba_ext.linking._link import LinkerFailure, run_linker
+from numba_ext.linking._link import KEEP_UNUSED, LinkerFailure, run_linker
 from numba_ext.linking._pieces import Piece
 from numba_ext.linking._symbols import symbols_of
 from numba_ext.linking._target import Arch, Target, check_arch, supported_capabilities
 
 _BLACKWELL = 12
+_OPEN = ("undefined", "weak")
 
 
 class Architectures(NamedTuple):
@@ -74,38 +77,66 @@ def build_fatbin(
 
 def _whole_ptx(name: str, kernels: Sequence[ExportedKernel], arch: str) -> Piece:
     builds = {each.entry: each.build.without_cubins(arch) for each in kernels}
-    text = _ptx.joined(_gather(builds)[0], arch)
-    _link(name, builds, [text], [])  # The driver's own attempt would come too late.
-    return Piece.of(name, "ptx", arch, text.encode("latin-1"))
+    program, _ = _gather(builds)
+    _link(name, builds, program, [])  # The driver's own attempt would come too late.
+    head = ".version {}.{}\n.target {}\n.address_size 64\n".format(*program.version, arch)
+    return Piece.of(name, "ptx", arch, (head + program.body()).encode("latin-1"))
 
 
-def _gather(builds: dict[str, Build]) -> tuple[list[str], list[Piece]]:
-    """Modules of PTX that can be linked together, and the cubins that they need, each once."""
-    texts, cubins = {}, {}
+def _gather(builds: dict[str, Build]) -> tuple[_ptx.Program, list[Piece]]:
+    """All that is PTX or can be, and the cubins that it needs, each once."""
+    texts, symbols, cubins = {}, {}, {}
     for entry, build in builds.items():
         fixed = [piece for piece in build.plan.pieces if not piece.is_lto]
-        own = [build.ptx, *(x.data.decode("latin-1") for x in fixed if x.form == "ptx")]
+        own = [
+            _optimised(build, fixed),
+            *(x.data.decode("latin-1") for x in fixed if x.form == "ptx"),
+        ]
         options = build.options.fma, build.options.max_registers
-        texts[entry] = [_ptx.with_options(_ptx.without_comments(x), entry, *options) for x in own]
-        cubins.update({piece.data: piece for piece in fixed if piece.form == "cubin"})
+        texts[entry] = [_ptx.with_options(text, entry, *options) for text in own]
+        machine_code = [piece for piece in fixed if piece.form == "cubin"]
+        found = [symbol for piece in machine_code for symbol in symbols_of(piece).values()]
+        symbols[entry] = {x.name: x for x in sorted(found, key=lambda x: x.binding != "undefined")}
+        cubins.update({piece.data: piece for piece in machine_code})
     linked = list(cubins.values())
     _diagnosis.require_single_definitions(linked)
-    symbols = [symbol for piece in linked for symbol in symbols_of(piece).values()]
-    defined = [each.name for each in symbols if each.binding in ("global", "weak")]
     for entry in builds:
         require_free(entry, linked)
-    needed = [each.name for each in symbols if each.binding == "undefined"]
-    return _ptx.kept_apart(texts, defined, needed), linked
+    return _ptx.Program(texts, symbols), linked
 
 
-def _link(name: str, builds: dict[str, Build], texts: list[str], cubins: list[Piece]) -> bytes:
-    first = next(iter(builds.values()))
-    modules = [Piece.of(name, "ptx", first.arch, text.encode("latin-1")) for text in texts]
-    has_lines = any(re.search(r"^\s*\.loc\s", text, re.MULTILINE) for text in texts)
-    target = Target(first.arch, lto=False, lineinfo=has_lines)
+def _optimised(build: Build, fixed: Sequence[Piece]) -> str:
+    """LTO that cannot see the other inputs would drop or hide what it has in common with them."""
+    outside = {x.name for piece in fixed for x in symbols_of(piece).values() if x.binding in _OPEN}
+    lto = [piece for piece in build.plan.pieces if piece.is_lto]
+    is_entangled = outside and any(outside & symbols_of(piece).keys() for piece in lto)
+    return build.plan.as_ptx(build.inputs, *[KEEP_UNUSED] * bool(is_entangled)).data.decode(
+        "latin-1"
+    )
+
+
+def _link(name: str, builds: dict[str, Build], program: _ptx.Program, cubins: list[Piece]) -> bytes:
+    arch = next(iter(builds.values())).arch
+    target, dump = Target(arch, lineinfo=program.has_lines), Dump(name, arch)
+    dump.step("join")("program.ptx", program.body().encode("latin-1"))
     try:
-        return run_linker([*modules, *cubins], target, "cubin", dump=Dump(name, first.arch))[0]
+        return run_linker([_as_ltoir(name, program, arch), *cubins], target, "cubin", dump=dump)[0]
     except LinkerFailure as failure:
         for build in builds.values():
             _ = build.cubin  # One kernel's own fault gets a better message this way.
-        raise _diagnosis.explain(name, first.arch, str(failure), cubins, []) from None
+        error = _diagnosis.explain(name, arch, str(failure), cubins, [])
+        raise LinkError(f"{error}\nEach kernel links alone, so export them apart.") from None
+
+
+def _as_ltoir(name: str, program: _ptx.Program, arch: str) -> Piece:
+    """nvJitLink assembles PTX as one part of a program, which can treble a kernel's registers.
+
+    It assembles what LTO gives it as a whole, and LTO passes a module's assembly through.
+    """
+    escaped = program.body().replace("\\", "\\5C").replace('"', "\\22")
+    lines = (f'module asm "{line}"' for line in escaped.split("\n"))
+    options = core.ProgramOptions(name=name, arch=arch, link_time_optimization=True)
+    source = "\n".join([module_that_keeps([]), *lines]).encode("latin-1")
+    return Piece.of(
+        name, "ltoir", arch, bytes(core.Program(source, "nvvm", options).compile("ltoir").code)
+    )

@@ -15,7 +15,8 @@ _MACROS = "I complex errno i386 imaginary linux math_errhandling noreturn stderr
 _RESERVED = frozenset(f"{_KEYWORDS} {_MACROS}".split())
 # By convention these are types and macros, of the C library, of CUDA or of the user's program.
 _LOOKS_TAKEN = re.compile(r".*_t|CU.*|cu[A-Z].*|[A-Z][A-Z0-9_]*[A-Z0-9]|(M_|PRI|SCN).*")
-_PTX_WORDS = ("_", "WARP_SZ", "function_name", "inlined_at")
+# PTX's own words, and the names that its generator and assembler use inside a function.
+_PTX_WORD = re.compile(r"_|WARP_SZ|function_name|inlined_at|(A|param|retval|func_retval)\d+")
 
 
 def ascii_name(name: str) -> str:
@@ -35,8 +36,9 @@ def unique(names: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
 def entry_names(names: Iterable[str]) -> list[str]:
     """A name that PTX can hold stays as it is, whatever the others become."""
     names = list(names)
-    kept = [name for name in names if name.isascii() and name not in _PTX_WORDS]
-    changed = iter(unique((ascii_name(x) for x in names if x not in kept), [*kept, *_PTX_WORDS]))
+    kept = [name for name in names if name.isascii() and not _PTX_WORD.fullmatch(name)]
+    others = (ascii_name(x) + "_" * x.isascii() for x in names if x not in kept)
+    changed = iter(unique(others, kept))
     return [name if name in kept else next(changed) for name in names]
 
 

@@ -1,31 +1,21 @@
-"""Putting the PTX of several kernels into one module.
+"""`Program`: the PTX of several kernels as one module.
 
 The driver loads one entry of a fatbin, so all kernels must share it. Each is optimised alone
 first, with its own options and its own copy of what it links, as it is in Python.
 """
 
+import itertools
+import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from numba_ext._errors import LinkError
-from numba_ext.linking._formats import COMMENT_OR_STRING
+from numba_ext.aot._statements import Module, Statement
+from numba_ext.linking._symbols import Symbols
 
-_NAME = r"[A-Za-z_$][\w$]*"
-_DECLARATION = re.compile(
-    r"(?:\.(?P<linkage>visible|weak|common|extern)\s+)?"
-    rf"(?:\.func\b\s*(?:\.attribute\s*\((?:[^()]|\([^()]*\))*\)\s*)?(?:\([^()]*\)\s*)?"
-    rf"(?P<function>{_NAME})[^{{;]*(?P<end>[{{;])"
-    rf"|\.entry\s+(?P<entry>{_NAME})"
-    r"|(?<![\w.])\.(?P<space>global|const|shared)\b"
-    rf"(?:\s*(?:\.attribute\([^)]*\)|\.align\s+\d+|\.\w+))+\s+(?P<variable>{_NAME})\s*[\[;=])"
-)
-# Not a directive, a register, or an instruction with its modifiers.
-_TOKEN = re.compile(rf'"[^"\n]*"|(?<![\w$.%:]){_NAME}(?![\w$.])')
-_MAY_FUSE = re.compile(r"\b(mul|add|sub)((?:\.ftz)?(?:\.sat)?\.(?:b?f16|f32|f64)(?:x2)?\s)")
-
-
-def without_comments(ptx: str) -> str:
-    return COMMENT_OR_STRING.sub(lambda x: "" if x[0].startswith("/") else x[0], ptx)
+_MAY_FUSE = re.compile(r"(?<![\w.])(mul|add|sub)((?:\.ftz)?(?:\.sat)?\.(?:b?f16|f32|f64)(?:x2)?\s)")
+# An array that Python code has captured. Nothing writes to it.
+_TABLE = re.compile(r"\.const\b[^=]*\b__nx\d+_data\b")
 
 
 def with_options(ptx: str, entry: str, fma: bool, max_registers: int | None) -> str:
@@ -38,81 +28,117 @@ def with_options(ptx: str, entry: str, fma: bool, max_registers: int | None) -> 
     return ptx
 
 
-class _Module:
-    def __init__(self, text: str) -> None:
-        self.text = text
-        self.own: list[str] = []
-        """What only this module need see under its present name."""
-        self.offered: list[str] = []
-        self.wanted: list[str] = []
-        for found in _DECLARATION.finditer(text):
-            name, linkage = (
-                found["function"] or found["entry"] or found["variable"],
-                found["linkage"],
-            )
-            # Every external shared array is the start of dynamic shared memory.
-            if linkage == "extern" and found["space"] != "shared":
-                self.wanted.append(name)
-            elif linkage in (None, "extern") or (linkage == "weak" and found["function"]):
-                self.own.append(name)
-            else:
-                self.offered.append(name)
+class Program:
+    """`kernels` has each entry's modules, and `cubins` the symbols of the cubins that it links."""
 
-    def renamed(self, names: dict[str, str]) -> str:
-        return _TOKEN.sub(lambda found: names.get(found[0], found[0]), self.text)
+    def __init__(self, kernels: Mapping[str, Sequence[str]], cubins: Mapping[str, Symbols]) -> None:
+        groups = {entry: list(map(Module.parse, texts)) for entry, texts in kernels.items()}
+        self.version = max(module.version for group in groups.values() for module in group)
+        self._files: dict[str, int] = {}
+        self._statements: list[Statement] = []
+        self._tables: dict[str, str] = {}
+        self._taken = {*groups}
+        for entry, group in groups.items():
+            inside = {x for each in _all(group) if not each.is_external for x in each.names}
+            self._taken |= {name for each in _all(group) for name in each.names} - inside
+            self._taken |= {
+                x for x, symbol in cubins[entry].items() if symbol.binding != "undefined"
+            }
+        # A cubin's reference must find the definition of the kernel that links it.
+        needs = {
+            x: [s.name for s in cubins[x].values() if s.binding == "undefined"] for x in groups
+        }
+        self._needed = {name for names in needs.values() for name in names}
+        for entry, group in groups.items():
+            self._add(entry, group, cubins[entry], needs[entry])
 
+    @property
+    def has_lines(self) -> bool:
+        return bool(self._files)
 
-def kept_apart(
-    kernels: Mapping[str, Sequence[str]], defined: Iterable[str], needed: Iterable[str]
-) -> list[str]:
-    """The modules of each entry, with new names for what would meet another kernel's.
+    def body(self) -> str:
+        """All but the three lines that start a module. Everything is declared before its use."""
+        functions = [each for each in self._statements if each.kind == "function"]
+        defined = {
+            name
+            for each in self._statements
+            if each.kind != "prototype" and not each.is_external
+            for name in each.names
+        }
+        prototypes = [x.text.partition("{")[0] + ";" for x in functions if not x.is_entry]
+        declarations = {
+            each.names: each.text
+            for each in reversed(self._statements)
+            if each.kind in ("prototype", "variable")
+            and not (each.names[0] in defined and (each.kind == "prototype" or each.is_external))
+        }
+        order = dict.fromkeys(each.names for each in self._statements)
+        files = [f'.file {number} "{path}"' for path, number in self._files.items()]
+        rest = [each.text for each in self._statements if each.kind in ("other", "strings")]
+        declared = (declarations[names] for names in order if names in declarations)
+        return "\n".join([*prototypes, *declared, *(x.text for x in functions), *rest, *files, ""])
 
-    `defined` and `needed` are the symbols of the cubins that will be linked too.
-    """
-    groups = {entry: list(map(_Module, texts)) for entry, texts in kernels.items()}
-    taken, needed = {*groups, *defined}, set(needed)
-    for group in groups.values():
-        inside = {name for module in group for name in (*module.offered, *module.own)}
-        taken.update(name for module in group for name in module.wanted if name not in inside)
+    def _add(self, entry: str, group: list[Module], cubins: Symbols, needs: list[str]) -> None:
+        def is_shared(statement: Statement) -> bool:
+            """Within the kernel. Each module can keep its own copy of a weak function."""
+            is_weak_code = statement.linkage == "weak" and statement.kind != "variable"
+            return statement.linkage not in (None, "extern") and not is_weak_code
 
-    def claim(names: Iterable[str]) -> dict[str, str]:
-        claimed = {}
-        for name in dict.fromkeys(names):
-            claimed[name] = next(
-                x for n in range(len(taken) + 1) if (x := f"{name}${n}" if n else name) not in taken
-            )
-            taken.add(claimed[name])
-        return claimed
-
-    texts = []
-    for entry, group in groups.items():
-        shared = claim(x for module in group for x in module.offered if x != entry)
-        if split := [name for name in shared if shared[name] != name and name in needed]:
+        offered = [name for each in _all(group) if is_shared(each) for name in each.names]
+        # The linker merges a weak variable with a cubin's.
+        merged = {name for name, symbol in cubins.items() if symbol.binding == "weak"}
+        shared = self._claim((x for x in offered if x != entry and x not in merged), needs)
+        owns = []
+        for module in group:
+            private = [x for x in module.statements if not (is_shared(x) or x.is_external)]
+            owns.append({name: new for x in private for name, new in self._own(x, needs).items()})
+        weak = {
+            each.names[0]: own[each.names[0]]
+            for module, own in reversed([*zip(group, owns, strict=True)])
+            for each in module.statements
+            if each.kind == "function" and each.linkage == "weak"
+        }
+        if split := [
+            name for name, new in {**weak, **shared}.items() if new != name and name in needs
+        ]:
             raise LinkError(
                 f"a linked cubin uses {split[0]}, which {entry} and another kernel both define. "
                 "Export them apart."
             )
-        owns = [claim(module.own) for module in group]
-        # A weak function can serve a module that does not define it.
-        weak = {name: new for own in reversed(owns) for name, new in own.items()}
         for module, own in zip(group, owns, strict=True):
-            borrowed = {name: weak[name] for name in module.wanted if name in weak}
-            texts.append(module.renamed({**borrowed, **shared, **own}))
-    return texts
+            numbers = {number: self._file_number(path) for number, path in module.files.items()}
+            for statement in module.statements:
+                renamed = statement.renamed({**weak, **shared, **own})
+                self._statements.append(renamed.renumbered(numbers))
+
+    def _own(self, statement: Statement, needs: list[str]) -> dict[str, str]:
+        if statement.kind == "prototype":
+            return {}
+        if not _TABLE.match(statement.text):
+            return self._claim(statement.names, needs)
+        # All kernels together get only 64 KiB of constants, so equal tables become one.
+        (name,) = statement.names
+        content = statement.renamed({name: ""}).text
+        if content not in self._tables:
+            self._tables[content] = self._claim([name], needs)[name]
+        return {name: self._tables[content]}
+
+    def _claim(self, names: Iterable[str], needs: list[str]) -> dict[str, str]:
+        """Each name stays as it is if it can."""
+        claimed = {}
+        for name in dict.fromkeys(names):
+            is_for_another = name in self._needed and name not in needs
+            choices = (f"{name}${n}" if n else name for n in itertools.count(is_for_another))
+            claimed[name] = next(each for each in choices if each not in self._taken)
+            self._taken.add(claimed[name])
+        return claimed
+
+    def _file_number(self, path: str) -> int:
+        # The compiler puts the working folder before the name of a source that has no file.
+        unescaped = path.encode("latin-1").decode("unicode_escape").encode("latin-1", "replace")
+        path = path if os.path.exists(unescaped) else os.path.basename(path)
+        return self._files.setdefault(path, len(self._files) + 1)
 
 
-def joined(texts: Sequence[str], arch: str) -> str:
-    """One whole program, without line information, whose tables cannot be joined."""
-    versions = (re.search(r"\.version\s+(\d+)\.(\d+)", text) for text in texts)
-    major, minor = max((int(found[1]), int(found[2])) for found in versions if found)
-    directives = r"^\s*\.(?:version|target|address_size|file|loc)\s.*|\.section\s[^{]*\{[^}]*\}"
-    body = "\n".join(re.sub(directives, "", text, flags=re.MULTILINE) for text in texts)
-    functions = [found for found in _DECLARATION.finditer(body) if found["function"]]
-    present = {found["function"] for found in functions if found["end"] == "{"}
-
-    def as_private(found: re.Match[str]) -> str:
-        is_inside = found["function"] in present and found["linkage"]
-        return found[0].removeprefix(f".{found['linkage']}").lstrip() if is_inside else found[0]
-
-    body = re.sub(r"\n\s*\n", "\n", _DECLARATION.sub(as_private, body))
-    return f".version {major}.{minor}\n.target {arch}\n.address_size 64\n{body}\n"
+def _all(group: Sequence[Module]) -> Iterable[Statement]:
+    return (statement for module in group for statement in module.statements)

@@ -47,6 +47,8 @@ def _value(numba_type: Type, fields: Iterator[_abi.Field]) -> Value:
     if numba_type == types.none:
         return Value("none", None, own)
     if isinstance(numba_type, types.Array):
+        if isinstance(numba_type.dtype, types.EnumMember):
+            numba_type = numba_type.copy(dtype=numba_type.dtype.dtype)
         item_size(numba_type.dtype)
         return Value("array", numba_type.dtype, own, (), numba_type)
     if isinstance(numba_type, types.Record):

@@ -13,6 +13,9 @@ from numba_ext._numba.names import NumbaError
 
 
 def run(kernels: list[str], signatures: list[str], arch: list[str] | None, **to: str) -> int:
+    # --arch takes all the words that follow it.
+    kernels = [*kernels, *(word for word in arch or () if ":" in word)]
+    arch = arch and [each for word in arch if ":" not in word for each in word.split(",") if each]
     if len(signatures) not in (0, 1, len(kernels)):
         raise nx.Error(
             f"there are {len(kernels)} kernels and {len(signatures)} signatures. "
@@ -25,9 +28,8 @@ def run(kernels: list[str], signatures: list[str], arch: list[str] | None, **to:
         if name in chosen:
             raise nx.Error(f"two kernels are called {name}. Name one, as in other={text}")
         chosen[name] = (kernel, signatures[number % len(signatures)]) if signatures else kernel
-    archs = arch and [each for group in arch for each in group.split(",") if each]
     try:
-        nx.export(chosen, to["output"], to["name"], archs)
+        nx.export(chosen, to["output"], to["name"], arch)
     except (NumbaError, NotImplementedError, TypeError, ValueError) as error:
         raise nx.Error("\n".join([*getattr(error, "__notes__", ()), str(error)])) from None
     print(f"exported {', '.join(chosen)} to {os.path.join(to['output'], to['name'])}.h")
@@ -57,6 +59,8 @@ def _import(place: str) -> ModuleType:
     if is_file and not os.path.isfile(place):
         raise nx.Error(f"{place} not found")
     folder, module = os.path.split(place.removesuffix(".py")) if is_file else ("", place)
+    if is_file and "." in module:
+        raise nx.Error(f"Python cannot import {place}, since its name has a dot. Rename it.")
     sys.path.insert(0, os.path.abspath(folder))
     try:
         imported = importlib.import_module(module)

@@ -20,7 +20,7 @@ _COMMANDS = {
 def _add_export_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "kernels",
-        nargs="+",
+        nargs="*",
         metavar="[NAME=]MODULE:KERNEL",
         help="MODULE is a module's name or a file's path; NAME is the entry's, by default KERNEL",
     )

@@ -94,7 +94,7 @@ class Build:
     def ptx(self) -> str:
         """After LTO, with the linked code that takes part in it."""
         if self._target.lto:
-            return _as_text([self.plan.as_ptx(self._inputs).data])
+            return _as_text([self.plan.as_ptx(self.inputs).data])
         return _as_text(piece.data for piece in self._ptx_modules)
 
     @functools.cached_property
@@ -104,8 +104,8 @@ class Build:
         if self.options.device:
             # Only Python code that is itself LTO-IR keeps alive the LTO-IR that it calls.
             flags = [] if self._target.lto else [KEEP_UNUSED]
-            return self.plan.as_relocatable(self._inputs, *flags).data
-        code, self.log = self.plan.link(self._inputs, "cubin")
+            return self.plan.as_relocatable(self.inputs, *flags).data
+        code, self.log = self.plan.link(self.inputs, "cubin")
         return code
 
     def _print_assembly(self) -> None:
@@ -123,7 +123,7 @@ class Build:
             if len(self.lowered.modules) == 1 and not self.libraries:
                 return self.ptx
             return replace(self, options=replace(self.options, lto=True)).whole_program_ptx
-        if fixed := [piece.name for piece in self._inputs if not piece.is_lto]:
+        if fixed := [piece.name for piece in self.inputs if not piece.is_lto]:
             raise LinkError(
                 f"this GPU is newer than the toolkit, so {self.title} can link only LTO-IR and "
                 f"C++ source, not {', '.join(fixed)}. Upgrade the toolkit."
@@ -131,7 +131,7 @@ class Build:
         return self.ptx
 
     @functools.cached_property
-    def _inputs(self) -> list[Piece]:
+    def inputs(self) -> list[Piece]:
         return ([self._ltoir] if self._target.lto else self._ptx_modules) + self.plan.pieces
 
     @functools.cached_property

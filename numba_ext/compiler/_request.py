@@ -16,8 +16,9 @@ def parse_signature(signature: Any) -> tuple[tuple[Type, ...], Type | None]:
         raise TypeError(f"expected a signature such as 'void(float32[::1])', got {signature!r}")
     try:
         arguments, returns = normalize_signature(signature)
-    except (NameError, SyntaxError) as error:
-        raise TypeError(f"cannot read the signature {signature!r}: {error}") from None
+    except Exception as error:  # Numba evaluates the text.
+        reason = str(error) or "it needs Numba's types, such as int32 and float32[::1]"
+        raise TypeError(f"cannot read the signature {signature!r}: {reason}") from None
     return tuple(arguments), returns
 
 

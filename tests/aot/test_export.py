@@ -1,7 +1,6 @@
 """What an export holds, what it refuses, and how it writes its files."""
 
 import errno
-import json
 import os
 import re
 import subprocess
@@ -11,6 +10,7 @@ import c_programs
 import numpy as np
 import pytest
 import tools
+from exports import SIGNATURE, TRIPLE, calling, contents, manifest, pieces, scale
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numba import cuda, from_dtype
@@ -20,33 +20,7 @@ import numba_ext as nx
 from numba_ext.aot import _names
 from numba_ext.linking._target import supported_capabilities
 
-SIGNATURE = "void(float32, float32[::1])"
 FILES = ["CMakeLists.txt", "kernels.c", "kernels.fatbin", "kernels.h", "kernels.json"]
-TRIPLE = 'extern "C" __device__ float triple(float x) { return 3 * x; }'
-
-
-def scale(a, x):
-    x[cuda.grid(1)] *= a
-
-
-def calling(function):
-    def kernel(a, x):
-        x[0] = function(a)
-
-    return kernel, SIGNATURE
-
-
-def contents(folder):
-    return {path.name: path.read_bytes() for path in sorted(folder.iterdir())}
-
-
-def manifest(folder):
-    return json.loads((folder / "kernels.json").read_text())
-
-
-def pieces(folder):
-    held = nx.Library.from_file(folder / "kernels.fatbin")._content.compiled.pieces
-    return {(piece.form, str(piece.arch)): piece.data for piece in held}
 
 
 def test_the_default_is_every_major_architecture_and_ptx(tmp_path):
@@ -129,22 +103,23 @@ def test_the_same_input_gives_the_same_bytes(tmp_path):
             print("x is", x[0] // x[1], x.reshape(2, 2)[0, 0])
 
         more = more, "void(float32[::1])"
-        nx.export({**KERNELS, "more": more, "again": more}, os.environ["TO"], arch="sm_80")
+        nx.export({**KERNELS, "more": more, "again": more}, ".", arch="sm_80")
     """
     path = os.pathsep.join(
         filter(None, [str(tools.ROOT / "tests/support"), os.getenv("PYTHONPATH")])
     )
     for seed in "12":
         settings = {"PYTHONHASHSEED": seed, "NUMBA_EXT_CACHE_DIR": str(tmp_path / f"cache{seed}")}
-        assert tools.python(script, cwd=tmp_path, TO=seed, PYTHONPATH=path, **settings) == ""
+        (tmp_path / seed).mkdir()
+        assert tools.python(script, cwd=tmp_path / seed, PYTHONPATH=path, **settings) == ""
     first, second = contents(tmp_path / "1"), contents(tmp_path / "2")
     assert [name for name in FILES if first[name] != second[name]] == []
 
 
 AWKWARD = """class_ int register this new handle grid block stream shared_bytes grid_ bool errno
     NULL linux I EOF N int64_t size_t CUstream kernels_dim3 kernels_handle __LINE__ _Bool _ __ p0 p1
-    buffer words size extra memcpy is_sound image load unload σ 数 u03c3 main WARP_SZ x add ret
-    sin sqrt cu_module function"""  # noqa: RUF001
+    buffer words size extra memcpy is_sound image load unload λ 数 u03bb main WARP_SZ x add ret
+    sin sqrt A7 param0 cu_module function"""
 
 
 def test_any_python_name_gives_valid_c(tmp_path):
@@ -160,7 +135,12 @@ def test_any_python_name_gives_valid_c(tmp_path):
     c_programs.compile_strictly(tmp_path / "kernels.c", *included)
     entries = {each["name"]: each["entry"] for each in manifest(tmp_path)["kernels"]}
     changed = {name: entry for name, entry in entries.items() if name != entry}
-    assert changed == {"σ": "u03c3_", "数": "u6570", "_": "___", "WARP_SZ": "WARP_SZ_"}  # noqa: RUF001
+    assert changed == {
+        "λ": "u03bb_",
+        "数": "u6570",
+        **{x: f"{x}_" for x in ("WARP_SZ", "A7", "param0")},
+        "_": "___",
+    }
     ptx = pieces(tmp_path)["ptx", "sm_80"].decode()
     assert re.findall(r"\.entry (\w+)\(", ptx) == list(entries.values())
     assert re.search(
@@ -170,7 +150,7 @@ def test_any_python_name_gives_valid_c(tmp_path):
 
 @settings(max_examples=25)
 @given(
-    st.lists(st.text("aI_0σt", min_size=1, max_size=3).filter(str.isidentifier), unique=True),  # noqa: RUF001
+    st.lists(st.text("aI_0λt", min_size=1, max_size=3).filter(str.isidentifier), unique=True),
     st.lists(st.sampled_from(["*", "/", "\\", "?", "\n", "\r", " ", "#", "\u202e"])).map("".join),
 )
 def test_names_stay_distinct_and_text_stays_in_its_comment(tmp_path_factory, names, text):
@@ -215,49 +195,6 @@ def test_the_launch_functions_check_their_arrays(tmp_path):
     main.write_text(f"{includes}int main() {{ kernels_handle none{{}}; {body} }}")
     output = tools.run(c_programs.build_program(main, tmp_path, *c_programs.NO_DRIVER))
     assert output.split() == ["400" if is_sound else "1" for is_sound in changes.values()]
-
-
-@pytest.mark.parametrize("form", ["ltoir", "ptx", "fatbin"])
-def test_kernels_share_a_compiled_library(form, tmp_path):
-    flags = {"ltoir": ["-dlto", "-ltoir"], "ptx": ["-ptx"], "fatbin": ["-fatbin"]}[form]
-    library = nx.Library.from_file(tools.nvcc(TRIPLE, tmp_path / "triple", "-arch=sm_80", *flags))
-    kernel = calling(library.declare("triple", "float32(float32)"))
-    nx.export({"one": kernel, "other": kernel}, tmp_path / "out", arch=["sm_80", "sm_86"])
-    ptx = pieces(tmp_path / "out")["ptx", "sm_86"].decode()
-    assert ptx.count("0f40400000") == 2
-    assert ".extern" not in ptx
-
-
-def test_a_library_that_is_only_machine_code(tmp_path):
-    def kernel(source):
-        cubin = tools.nvcc(source, tmp_path / "triple", "-arch=sm_80", "-cubin")
-        return calling(nx.Library.from_file(cubin).declare("triple", "float32(float32)"))
-
-    one, folder = kernel(TRIPLE), tmp_path / "out"
-    with pytest.warns(UserWarning, match="holds no PTX, so it runs on no later GPU"):
-        nx.export({"one": one, "again": one}, folder, arch="sm_80")
-    assert (list(pieces(folder)), manifest(folder)["ptx"]) == ([("cubin", "sm_80")], [])
-    for kernels, arch, message in [
-        ({"one": one}, ["sm_80", "compute_80"], "no code for sm_80"),
-        ({"one": one}, ["sm_80", "sm_90"], "no code for sm_90"),
-        ({"one": one, "other": kernel(TRIPLE.replace("3", "4"))}, "sm_80", "defined twice"),
-        ({"one": one, "triple": (scale, SIGNATURE)}, "sm_80", "triple is also a symbol"),
-    ]:
-        with pytest.raises(nx.LinkError, match=message):
-            nx.export(kernels, folder, arch=arch)
-
-
-def test_each_kernel_keeps_its_options(tmp_path):
-    def kernel(a, x):
-        half = np.float16(a)
-        x[0] = x[1] / a + np.float32(half * half + half)
-
-    options = {"fast": {"fastmath": True}, "exact": {"fma": False, "max_registers": 24}}
-    kernels = {name: nx.jit(SIGNATURE, **each)(kernel) for name, each in options.items()}
-    nx.export(kernels, tmp_path, arch="sm_80")
-    _, fast, exact = pieces(tmp_path)["ptx", "sm_80"].decode().split(".entry")
-    assert [x in fast for x in ("div.approx", "mul.f16", ".maxnreg")] == [True, True, False]
-    assert [x in exact for x in ("div.rn", "mul.rn.f16", ".maxnreg 24")] == [True] * 3
 
 
 class OnTheGpu:
@@ -428,6 +365,10 @@ def test_the_command_exports_several_kernels(command, tmp_path):
         ("project:generic", "generic needs a signature"),
         ("project:broken --signature void(int8[:])", "broken does not compile(?s:.*)no_such_attr"),
         ("project:generic --signature void(flaot[:])", "cannot read the signature"),
+        ("project:generic --signature void(float)", "it needs Numba's types"),
+        ("project:generic --signature void(float32.x)", "cannot read the signature"),
+        ("--arch sm_80 project:generic", "generic needs a signature"),
+        ("", "no kernels"),
         ("project:fixed project:fixed", "two kernels are called fixed"),
         ("project:fixed --signature a --signature b", "1 kernels and 2 signatures"),
     ],

@@ -85,7 +85,7 @@ def fields_for(kernel, *arrays):
 def test_loading_by_the_json_alone(loader, from_python, tmp_path):
     import cupy
 
-    nx.export({"σ": KERNELS["collectives"], "idle": KERNELS["idle"]}, tmp_path, arch="sm_90")  # noqa: RUF001
+    nx.export({"λ": KERNELS["collectives"], "idle": KERNELS["idle"]}, tmp_path, arch="sm_90")
     manifest = json.loads((tmp_path / "kernels.json").read_text())
     kernel, fatbin = manifest["kernels"][0], tmp_path / manifest["fatbin"]
     out, x = cupy.zeros(64), cupy.asarray(X)
