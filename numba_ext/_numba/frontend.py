@@ -1,7 +1,6 @@
 """Python to NVVM IR, through numba-cuda's pipeline, for an architecture that we name."""
 
 import contextlib
-import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
@@ -11,12 +10,11 @@ from typing import Any
 
 from llvmlite import ir
 from numba import cuda
-from numba.cuda import compiler, dispatcher, launchconfig, types, typing
-from numba.cuda.core.callconv import _MinimalCallHelper
+from numba.cuda import compiler, dispatcher, types
 from numba.cuda.cudadrv import libs, nvvm
-from numba.cuda.descriptor import cuda_target
 from numba.cuda.memory_management.nrt import NRT_LIBRARY
 
+from numba_ext._numba.launch_readers import counting_launch_readers
 from numba_ext._numba.modules import externals_of, linkable_with_lto, with_own_names
 from numba_ext._numba.names import Type, cgutils, global_compiler_lock
 
@@ -41,33 +39,6 @@ def compiling_for(capability: tuple[int, int]) -> Iterator[None]:
         yield
     finally:
         _capability.reset(token)
-
-
-_launch_readers: ContextVar[list[None] | None] = ContextVar("launch_readers", default=None)
-_get_launch_config = launchconfig._dispatcher.get_current_launch_config
-
-
-def _launch_being_compiled_for() -> Any:
-    # Stock's own pipeline asks in every compile, only to see whether an extension has marked it.
-    if (readers := _launch_readers.get()) is not None and (
-        sys._getframe(2).f_globals is not vars(compiler)
-    ):
-        readers.append(None)
-    return _get_launch_config()
-
-
-# An extension that asks for the launch can build its sizes into the code, or add callbacks to it.
-launchconfig._dispatcher = SimpleNamespace(get_current_launch_config=_launch_being_compiled_for)
-
-
-@contextlib.contextmanager
-def _counting_launch_readers() -> Iterator[list[None]]:
-    readers: list[None] = []
-    token = _launch_readers.set(readers)
-    try:
-        yield readers
-    finally:
-        _launch_readers.reset(token)
 
 
 def capability_being_compiled_for() -> tuple[int, int] | None:
@@ -111,7 +82,7 @@ def lower(
         nvvm_options["g"] = None
     if not options["fma"]:
         nvvm_options["fma"] = False
-    with compiling_for(capability), _counting_launch_readers() as readers:
+    with compiling_for(capability), counting_launch_readers() as readers:
         result = compiler.compile_cuda(
             function,
             return_type if device else types.void,
@@ -164,51 +135,6 @@ def without_cudadevrt(lowered: Lowered, substitute: object) -> Lowered:
     )
     # `_support_code` put it last.
     return replace(lowered, modules=modules, link=(*lowered.link[:-1], substitute))
-
-
-def exceptions_of(lowered: Lowered) -> dict[int, Any]:
-    """For each error code of a debug kernel, the class, the arguments and the place."""
-    return getattr(lowered.result.call_helper, "exceptions", {})
-
-
-def describe(lowered: Lowered) -> dict[str, Any]:
-    """As JSON, what launching and the `inspect_*` methods need."""
-    library = lowered.result.library
-    options = {k: sorted(v) if isinstance(v, set) else v for k, v in library._nvvm_options.items()}
-    return {
-        "name": lowered.name,
-        "cooperative": lowered.cooperative,
-        "library": library.name,
-        "llvm": library.llvm_strs,
-        "options": options,
-        "types": str(lowered.result.type_annotation),
-    }
-
-
-def restore(
-    facts: dict[str, Any],
-    argument_types: tuple[Type, ...],
-    link: tuple[object, ...],
-    exceptions: dict[int, Any],
-) -> Lowered:
-    """The opposite of `describe`. The result can be launched and inspected, and not built."""
-    context, name = cuda_target.target_context, facts["name"]
-    library = context.codegen().create_library(facts["library"], nvvm_options=facts["options"])
-    library._entry_name, library._llvm_strs = name, facts["llvm"]
-    library.use_cooperative = facts["cooperative"]
-    call_helper = _MinimalCallHelper()
-    call_helper.exceptions = exceptions
-    result = SimpleNamespace(
-        signature=typing.signature(types.void, *argument_types),
-        library=library,
-        call_helper=call_helper,
-        target_context=context,
-        type_annotation=facts["types"],
-        fndesc=None,
-        environment=None,
-        metadata=None,
-    )
-    return Lowered(name, (), link, {}, facts["cooperative"], result)
 
 
 def _callers_first(root: Any) -> tuple[str, ...]:

@@ -110,9 +110,8 @@ def _optimised(build: Build, fixed: Sequence[Piece]) -> str:
     outside = {x.name for piece in fixed for x in symbols_of(piece).values() if x.binding in _OPEN}
     lto = [piece for piece in build.plan.pieces if piece.is_lto]
     is_entangled = outside and any(outside & symbols_of(piece).keys() for piece in lto)
-    return build.plan.as_ptx(build.inputs, *[KEEP_UNUSED] * bool(is_entangled)).data.decode(
-        "latin-1"
-    )
+    flags = [KEEP_UNUSED] if is_entangled else []
+    return build.plan.as_ptx(build.inputs, *flags).data.decode("latin-1")
 
 
 def _link(name: str, builds: dict[str, Build], program: _ptx.Program, cubins: list[Piece]) -> bytes:
@@ -137,6 +136,5 @@ def _as_ltoir(name: str, program: _ptx.Program, arch: str) -> Piece:
     lines = (f'module asm "{line}"' for line in escaped.split("\n"))
     options = core.ProgramOptions(name=name, arch=arch, link_time_optimization=True)
     source = "\n".join([module_that_keeps([]), *lines]).encode("latin-1")
-    return Piece.of(
-        name, "ltoir", arch, bytes(core.Program(source, "nvvm", options).compile("ltoir").code)
-    )
+    code = core.Program(source, "nvvm", options).compile("ltoir").code
+    return Piece.of(name, "ltoir", arch, bytes(code))

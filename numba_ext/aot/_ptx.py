@@ -11,17 +11,16 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from numba_ext._errors import LinkError
 from numba_ext.aot._statements import Module, Statement
+from numba_ext.compiler._build import unfused
 from numba_ext.linking._symbols import Symbols
 
-_MAY_FUSE = re.compile(r"(?<![\w.])(mul|add|sub)((?:\.ftz)?(?:\.sat)?\.(?:b?f16|f32|f64)(?:x2)?\s)")
 # An array that Python code has captured. Nothing writes to it.
 _TABLE = re.compile(r"\.const\b[^=]*\b__nx\d+_data\b")
 
 
 def with_options(ptx: str, entry: str, fma: bool, max_registers: int | None) -> str:
     """Write into one kernel's text what the assembler would otherwise be told for all."""
-    if not fma:
-        ptx = _MAY_FUSE.sub(r"\1.rn\2", ptx)
+    ptx = ptx if fma else unfused(ptx)
     if max_registers:
         head = rf"(\.entry\s+{re.escape(entry)}\s*\([^()]*\))(?![^{{]*\.maxntid)"
         ptx = re.sub(head, rf"\1\n.maxnreg {max_registers}", ptx)

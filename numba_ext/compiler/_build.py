@@ -2,6 +2,7 @@
 
 import functools
 import io
+import re
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -23,6 +24,12 @@ from numba_ext.linking._pieces import Form, Piece
 from numba_ext.linking._plan import Plan, read_items
 
 _has_numba_debug = functools.cache(frontend.nvvm_has_numba_debug)
+_MAY_FUSE = r"(?<![\w.])(mul|add|sub)((?:\.ftz)?(?:\.sat)?\.(?:b?f16|f32|f64)(?:x2)?\s)"
+
+
+def unfused(ptx: str) -> str:
+    """fma=False for an assembler that takes no options from us. Inline PTX names no rounding."""
+    return re.sub(_MAY_FUSE, r"\1.rn\2", ptx)
 
 
 def _as_text(modules: Iterable[bytes]) -> str:
@@ -82,7 +89,8 @@ class Build:
     @functools.cached_property
     def own_ltoir(self) -> bytes:
         """The Python code alone. A later link has no wrappers, so it calls C symbols directly."""
-        modules, _ = self.lowered.modules, self.plan  # Making the plan checks the calls.
+        _ = self.plan  # Making it checks the calls.
+        modules = self.lowered.modules
         for call in (call for calls in self.libraries.values() for call in calls):
             wrapper, symbol = f'@"{call.symbol}"', f'@"{call.name}"'
             if call.has_c_convention and C_SYMBOL.fullmatch(call.name):
@@ -119,16 +127,14 @@ class Build:
     @functools.cached_property
     def whole_program_ptx(self) -> str:
         """One PTX module with all linked code inside, for a GPU newer than the toolkit."""
-        if not self._target.lto:
-            if len(self.lowered.modules) == 1 and not self.libraries:
-                return self.ptx
+        if not self._target.lto and (len(self.lowered.modules) > 1 or self.libraries):
             return replace(self, options=replace(self.options, lto=True)).whole_program_ptx
-        if fixed := [piece.name for piece in self.inputs if not piece.is_lto]:
+        if fixed := [piece.name for piece in self.plan.pieces if not piece.is_lto]:
             raise LinkError(
                 f"this GPU is newer than the toolkit, so {self.title} can link only LTO-IR and "
                 f"C++ source, not {', '.join(fixed)}. Upgrade the toolkit."
             )
-        return self.ptx
+        return self.ptx if self._target.fma else unfused(self.ptx)
 
     @functools.cached_property
     def inputs(self) -> list[Piece]:

@@ -11,7 +11,7 @@ import zlib
 from typing import TYPE_CHECKING, Any
 
 from numba_ext._errors import Error, LinkError
-from numba_ext._numba import authors, frontend
+from numba_ext._numba import authors, frontend, results
 from numba_ext._numba.linkables import has_callbacks
 from numba_ext._store import Uncacheable
 from numba_ext.compiler._fingerprint import Fingerprint, link_digest
@@ -74,10 +74,10 @@ def make(
         "callbacks": [_callbacks_number(x, fingerprint) for x in lowered.link if has_callbacks(x)],
         "exceptions": [
             [code, _class_reference(kind, fingerprint), _literal(arguments), location]
-            for code, (kind, arguments, location) in frontend.exceptions_of(lowered).items()
+            for code, (kind, arguments, location) in results.exceptions_of(lowered).items()
             if request.options.debug
         ],
-        "lowered": frontend.describe(lowered),
+        "lowered": results.describe(lowered),
         "errors": {},
     }
     products = []
@@ -104,7 +104,7 @@ def restore(entry: list[bytes], request: Request, fingerprint: Fingerprint) -> R
             return None
         exceptions[code] = kind, ast.literal_eval(arguments), location and tuple(location)
     link = tuple(fingerprint.links[number] for number in facts["callbacks"])
-    lowered = frontend.restore(facts["lowered"], request.arguments, link, exceptions)
+    lowered = results.restore(facts["lowered"], request.arguments, link, exceptions)
     return Restored(request, lowered, facts, entry[1:])
 
 

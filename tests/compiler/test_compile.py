@@ -163,6 +163,15 @@ def test_a_gpu_that_is_too_old():
         _architecture.for_gpu(70, [75, 80])
 
 
+@pytest.mark.parametrize("lto", [True, False])
+def test_fma_false_is_written_into_ptx_for_the_driver(lto):
+    def kernel(x):
+        x[0] = x[1] * x[2] + x[3]
+
+    ptx = nx.compile(kernel, "void(float16[::1])", fma=False, lto=lto)._build.whole_program_ptx
+    assert re.findall(r"(?:mul|add)[.\w]*f16", ptx) == ["mul.rn.f16", "add.rn.f16"]
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("lto", [True, False])
 def test_fma_false_reaches_float16_and_inline_ptx(lto):
