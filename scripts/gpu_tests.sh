@@ -3,4 +3,5 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 python -m pip install --quiet --force-reinstall --no-deps --no-build-isolation .
-python -P -m pytest -m gpu --require-gpu -n auto --timeout 120 "$@"
+# A signal cannot interrupt a test that is stuck in the driver.
+python -P -m pytest -m gpu --require-gpu -n auto --timeout 120 --timeout-method thread "$@"

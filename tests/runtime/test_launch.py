@@ -194,10 +194,12 @@ def test_a_launch_into_a_full_queue_releases_the_gil(native):
         from numba import cuda
         import numba_ext as nx
 
+        read = nx.inline_ptx("ld.volatile.s32 %0, [%1];", "int32(CPointer(int32))")
+
         @nx.jit
         def wait_for(flag):
             for _ in range(20_000):
-                if cuda.atomic.add(flag, 0, 0):
+                if read(flag):
                     return
                 cuda.nanosleep(1_000_000)
             flag[1] = 1

@@ -96,11 +96,16 @@ def test_a_named_stream_is_ordered_with_the_arrays_stream(
 
 
 def test_ordering_does_not_block_the_host(device):
+    # Not an atomic, which writes back what it read, and can so undo the host's write.
+    read = nx.inline_ptx("ld.volatile.s32 %0, [%1];", "int32(CPointer(int32))")
+
     @nx.jit
     def wait_for(flag, x):
-        while cuda.atomic.add(flag, 0, 0) == 0:
-            pass
-        x[0] += 1
+        for _ in range(20_000):
+            if read(flag):
+                x[0] += 1
+                return
+            cuda.nanosleep(1_000_000)
 
     flag, x, named = cuda.mapped_array(1, np.int32), zero("cupy"), device.create_stream()
     flag[0] = 1
