@@ -13,7 +13,7 @@ import textwrap
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-PROCESSES = 7
+COLD_PROCESSES, WARM_PROCESSES = 3, 7  # A hit is short, so noise moves it more.
 NUMBA = """
     import time, warnings
     import numpy as np
@@ -116,9 +116,9 @@ def fill(folder, count):
 
 
 def measure(root, pool):
-    def samples(jobs):
+    def samples(jobs, count):
         """The kinds take turns, so that a change of load falls on all alike."""
-        turns = [(key, job, n) for n in range(PROCESSES) for key, job in jobs.items()]
+        turns = [(key, job, n) for n in range(count) for key, job in jobs.items()]
         times = list(pool.map(lambda turn: turn[1](turn[2]), turns))
         return {key: times[index :: len(jobs)] for index, key in enumerate(jobs)}
 
@@ -132,8 +132,9 @@ def measure(root, pool):
     list(pool.map(lambda item: run(root / item[0], item[1]), folders.items()))
     for count in (10, 1000):
         fill(root / str(count), count)
-    colds = samples({name: cold(name) for name in PROGRAMS})
-    return colds, samples({folder: warm(folder, name) for folder, name in folders.items()})
+    colds = samples({name: cold(name) for name in PROGRAMS}, COLD_PROCESSES)
+    hits = samples({folder: warm(folder, name) for folder, name in folders.items()}, WARM_PROCESSES)
+    return colds, hits
 
 
 def main():

@@ -51,6 +51,15 @@ def test_importing_the_package_is_lazy():
     assert tools.python(code).strip() == "set()"
 
 
+def test_defining_a_kernel_leaves_the_launch_path_for_later():
+    code = """
+import sys, numba_ext as nx
+nx.jit(lambda x: None, cache=True)
+print(*sorted(x.rpartition(".")[2] for x in sys.modules if x.startswith("numba_ext.runtime.")))
+"""
+    assert tools.python(code).split() == ["_dispatcher", "_jit", "_native_path", "_packer"]
+
+
 def test_every_public_name_resolves():
     import numba_ext as nx
 

@@ -3,10 +3,9 @@
 import contextlib
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 from llvmlite import ir
 from numba import cuda
@@ -53,8 +52,7 @@ def stock_arch() -> str | None:
     return f"sm_{major}{minor}{'a' if major >= 9 else ''}"
 
 
-@dataclass(frozen=True)
-class Lowered:
+class Lowered(NamedTuple):
     """A function and all that it calls, as NVVM IR that suits any architecture."""
 
     name: str
@@ -134,7 +132,7 @@ def without_cudadevrt(lowered: Lowered, substitute: object) -> Lowered:
         for module in lowered.modules
     )
     # `_support_code` put it last.
-    return replace(lowered, modules=modules, link=(*lowered.link[:-1], substitute))
+    return lowered._replace(modules=modules, link=(*lowered.link[:-1], substitute))
 
 
 def _callers_first(root: Any) -> tuple[str, ...]:

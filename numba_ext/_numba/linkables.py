@@ -2,9 +2,8 @@
 
 import abc
 import functools
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from cuda.core import ObjectCode
 from cuda.pathfinder import find_nvidia_header_directory
@@ -21,8 +20,7 @@ from numba_ext._numba.names import IN_SIMULATOR, config
 __all__ = ["LinkableCode", "StockLinkable", "StockRequest"]
 
 
-@dataclass(frozen=True)
-class StockRequest:
+class StockRequest(NamedTuple):
     """What stock would have linked."""
 
     title: str

@@ -41,7 +41,7 @@ class ExportedKernel(NamedTuple):
             raise TypeError(f"{name} is a device function; nx.compile gives its LTO-IR")
         if options.debug:
             raise _refusal(name, "debug=True raises its exceptions in Python; use lineinfo=True")
-        request = Request.create(function, signature, replace(options, lto=True), arch)
+        request = Request.create(function, signature, options._replace(lto=True), arch)
         parameters = request.lay_out()
         try:
             values = tuple(map(_values.of_parameter, parameters))
@@ -59,7 +59,7 @@ class ExportedKernel(NamedTuple):
             lowered = frontend.without_cudadevrt(lowered, from_template("grid_sync.cu").encode())
         modules = with_stable_names(lowered.modules, lowered.name, entry)
         link = tuple(map(without_history, lowered.link))
-        lowered = replace(lowered, name=entry, modules=modules, link=link)
+        lowered = lowered._replace(name=entry, modules=modules, link=link)
         build = replace(build, title=name, lowered=lowered)
         require_free(entry, build.plan.pieces)
         return cls(name, entry, request, build, parameters, values)

@@ -70,13 +70,14 @@ def _launch_micros(kernel: Any, x: Any, out: Any) -> float:
 
 
 def _on_gpu() -> int:
-    from numba_ext.runtime import _install, _plans
+    from numba_ext.runtime import _install
+    from numba_ext.runtime._native_path import WHY_UNAVAILABLE
 
     ours = jit(gelu_norm)
     is_right, x, out = _check(ours, 256, f"on the {cuda.get_current_device().name}")
     _install.uninstall()
     fast, slow = (_launch_micros(kernel, x, out) for kernel in (ours, cuda.jit(gelu_norm)))
-    path = f"Python path: {_plans.WHY_UNAVAILABLE}" if _plans.WHY_UNAVAILABLE else "native path"
+    path = f"Python path: {WHY_UNAVAILABLE}" if WHY_UNAVAILABLE else "native path"
     print(f"Host time for a launch:\n  numba_ext  {fast:6.1f} us  ({path})")
     print(f"  numba-cuda {slow:6.1f} us  ({slow / fast:.1f} times as long)")
     return 0 if is_right else 1

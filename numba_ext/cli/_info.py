@@ -37,7 +37,7 @@ def _driver() -> str:
 def _launch_path() -> str:
     if IN_SIMULATOR:
         return "the simulator (NUMBA_ENABLE_CUDASIM=1 is set)"
-    from numba_ext.runtime._plans import WHY_UNAVAILABLE
+    from numba_ext.runtime._native_path import WHY_UNAVAILABLE
 
     return f"Python: {WHY_UNAVAILABLE}" if WHY_UNAVAILABLE else "native"
 

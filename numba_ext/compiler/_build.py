@@ -83,7 +83,7 @@ class Build:
     def without_cubins(self, arch: str) -> "Build":
         """One that links only what a later GPU can use."""
         other = self._copy(arch)
-        other._target = replace(other._target, takes_cubins=False)
+        other._target = other._target._replace(takes_cubins=False)
         return other
 
     @functools.cached_property
@@ -128,7 +128,7 @@ class Build:
     def whole_program_ptx(self) -> str:
         """One PTX module with all linked code inside, for a GPU newer than the toolkit."""
         if not self._target.lto and (len(self.lowered.modules) > 1 or self.libraries):
-            return replace(self, options=replace(self.options, lto=True)).whole_program_ptx
+            return replace(self, options=self.options._replace(lto=True)).whole_program_ptx
         if fixed := [piece.name for piece in self.plan.pieces if not piece.is_lto]:
             raise LinkError(
                 f"this GPU is newer than the toolkit, so {self.title} can link only LTO-IR and "

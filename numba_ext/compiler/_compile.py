@@ -1,7 +1,6 @@
 """`compile`: build a kernel or device function for a named architecture."""
 
 import inspect
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from numba.cuda import types
@@ -109,7 +108,7 @@ def compile(
         own = options_of(kernel_or_function)
     if jit_options.get("debug") and not own.debug:
         # A stock kernel's defaults for these two were settled when it was not a debug build.
-        own = replace(own, opt=None, lto=None)
+        own = own._replace(opt=None, lto=None)
     options = Options.create({**own.as_dict(), **jit_options})
     prepare(options)
     check_arch(arch)

@@ -2,8 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, NamedTuple
 
 from numba_ext._numba.names import NumbaInvalidConfigWarning, config
 from numba_ext.linking._target import Target
@@ -11,8 +10,7 @@ from numba_ext.linking._target import Target
 _CARVEOUTS = {"default": -1, "maxl1": 0, "maxshared": 100}
 
 
-@dataclass(frozen=True)
-class Options:
+class Options(NamedTuple):
     """Every ``cuda.jit`` option, in its positional order, and ours. None means "by default"."""
 
     device: bool = False
@@ -88,7 +86,7 @@ class Options:
         return carveout
 
     def as_dict(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in NAMES}
+        return self._asdict()
 
     def for_stock(self) -> dict[str, Any]:
         """As the `targetoptions` of a stock dispatcher."""
@@ -108,7 +106,7 @@ class Options:
         )
 
 
-NAMES = tuple(field.name for field in fields(Options))
+NAMES = Options._fields
 
 
 def _link_items(link: object) -> tuple[object, ...]:

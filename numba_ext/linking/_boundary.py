@@ -146,7 +146,7 @@ def adapter(call: Call, real: Prototype | None, target: Target, dump: Dump) -> P
         f"{call.wrapper_head()} {{ {destination} {call.name}({', '.join(arguments)}); }}\n",
     ]
     name, text = f"<call of {call.name}>", "\n".join(lines).encode()
-    target = replace(target, debug=False, lineinfo=False)
+    target = target._replace(debug=False, lineinfo=False)
     if dump:
         return compile_source(name, text, SourceSettings(), target, dump)[0]
     return _compile_adapter(name, text, target)

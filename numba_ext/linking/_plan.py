@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 
 from cuda.bindings import nvjitlink
 from llvmlite import ir
@@ -54,7 +53,7 @@ class Plan:
                 self._choose(content)
                 unchecked += calls
                 continue
-            for_source = replace(target, takes_cubins=True)
+            for_source = target._replace(takes_cubins=True)
             units.append(_units.shared_unit_for(content, calls, for_source, dump))
             unchecked += units[-1].unchecked(calls)
         ours = {call.symbol for calls in inputs.values() for call in calls}

@@ -53,7 +53,7 @@ def compile_source(
     expressions: Sequence[str] = (),
 ) -> tuple[Piece, dict[str, str]]:
     """LTO-IR or a relocatable cubin, as `target` wants, and the symbols that `expressions` name."""
-    target = replace(target, lto=False) if as_ptx else target
+    target = target._replace(lto=False) if as_ptx else target
     form: Form = "ptx" if as_ptx else "ltoir" if target.lto else "cubin"
 
     def key() -> bytes | None:

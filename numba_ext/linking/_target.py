@@ -3,7 +3,6 @@
 import functools
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from cuda.bindings import nvrtc
@@ -27,8 +26,7 @@ class Arch(NamedTuple):
         return f"sm_{self.capability}{self.suffix}"
 
 
-@dataclass(frozen=True)
-class Target:
+class Target(NamedTuple):
     arch: str
     lto: bool = True
     debug: bool = False

@@ -1,4 +1,6 @@
-"""What `nx.jit` returns."""
+"""What `nx.jit` returns. The launch path is imported at its first use, so defining is quick."""
+
+from __future__ import annotations
 
 import functools
 import inspect
@@ -7,32 +9,21 @@ import pickle
 import sys
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
-from numba_ext._numba import dispatch, frontend, pickling
+from numba_ext._numba import dispatch, frontend
 from numba_ext._numba.names import NumbaPerformanceWarning, Type, config, global_compiler_lock
 from numba_ext.compiler._options import Options
 from numba_ext.compiler._request import parse_signature
 from numba_ext.linking._target import check_arch
-from numba_ext.runtime import _arguments, _context, _plans, _selection
-from numba_ext.runtime._configuration import Configuration
-from numba_ext.runtime._kernel import Kernel, current_choice
-from numba_ext.runtime._launch import Launch
+from numba_ext.runtime._native_path import WHY_UNAVAILABLE, Configurable
+
+if TYPE_CHECKING:
+    from numba_ext.runtime._configuration import Configuration
+    from numba_ext.runtime._kernel import Kernel
+    from numba_ext.runtime._launch import Launch
 
 _SMALL_GRID = 128
-
-if TYPE_CHECKING or _plans.WHY_UNAVAILABLE is None:
-    from numba_ext.runtime._packer import Configurable
-else:
-
-    class Configurable:
-        def __getitem__(self, key: Any) -> Any:
-            return self._subscript(key)
-
-        def forall(self, ntasks: int, tpb: int = 0, stream: Any = 0, sharedmem: int = 0) -> Any:
-            """Configure a 1-D launch of at least `ntasks` threads."""
-            return self._configure_forall(ntasks, tpb, stream, sharedmem)
 
 
 def _portable(link: Sequence[object]) -> tuple[object, ...]:
@@ -46,7 +37,7 @@ def _portable(link: Sequence[object]) -> tuple[object, ...]:
 class Dispatcher(Configurable, dispatch.DispatcherBase):
     def __init__(self, function: Callable[..., Any], options: Options) -> None:
         # Users append to `kernel.extensions`, and stock shares that list with later kernels.
-        options = replace(options, extensions=list(options.extensions or ()))
+        options = options._replace(extensions=list(options.extensions or ()))
         super().__init__(function, options.for_stock())
         self._options = options
         self._name = function.__name__
@@ -71,6 +62,9 @@ class Dispatcher(Configurable, dispatch.DispatcherBase):
     @global_compiler_lock
     def compile(self, sig: Any) -> Kernel:
         """Compile the kernel for a signature and, where there is a GPU, load it."""
+        from numba_ext.runtime import _context
+        from numba_ext.runtime._kernel import Kernel
+
         if self._options.device:
             raise RuntimeError("Cannot compile a device function as a kernel")
         argument_types, _ = parse_signature(sig)
@@ -87,6 +81,8 @@ class Dispatcher(Configurable, dispatch.DispatcherBase):
 
     @global_compiler_lock
     def compile_device(self, args: tuple[Type, ...], return_type: Type | None = None) -> Any:
+        from numba_ext.runtime._kernel import current_choice
+
         if args in self.overloads:
             return self.overloads[args]
         capability = frontend.capability_being_compiled_for() or divmod(
@@ -99,7 +95,7 @@ class Dispatcher(Configurable, dispatch.DispatcherBase):
         return result
 
     def enable_caching(self) -> None:
-        self._options = replace(self._options, cache=True)
+        self._options = self._options._replace(cache=True)
 
     def recompile(self) -> None:
         self._kernels.clear()
@@ -107,6 +103,8 @@ class Dispatcher(Configurable, dispatch.DispatcherBase):
         super().recompile()
 
     def typeof_pyval(self, val: Any) -> Type:
+        from numba_ext.runtime import _arguments
+
         return _arguments.type_of(_arguments.resolve(val), bool(self._options.extensions))
 
     # Configuring
@@ -129,11 +127,15 @@ class Dispatcher(Configurable, dispatch.DispatcherBase):
     def configure(
         self, griddim: Any, blockdim: Any, stream: Any = 0, sharedmem: int = 0
     ) -> Configuration:
+        from numba_ext.runtime._configuration import Configuration
+
         return Configuration(self, griddim, blockdim, stream, sharedmem)
 
     def _configure_forall(
         self, ntasks: int, tpb: int = 0, stream: Any = 0, sharedmem: int = 0
     ) -> Configuration:
+        from numba_ext.runtime._configuration import Configuration
+
         return Configuration.for_tasks(self, ntasks, tpb, stream, sharedmem)
 
     def _callbacks_for(self, key: Any) -> list[Any]:
@@ -148,6 +150,8 @@ class Dispatcher(Configurable, dispatch.DispatcherBase):
     def _launch(
         self, configuration: Configuration, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> None:
+        from numba_ext.runtime import _arguments, _context, _launch, _selection
+
         values = self._bind(args, kwargs)
         resolved, argument_types = [], []
         for name, value in zip(self._parameter_names, values, strict=True):
@@ -169,7 +173,7 @@ class Dispatcher(Configurable, dispatch.DispatcherBase):
             dispatch.run_pre_launch_callbacks(kernel, configuration, values)
 
         context = _context.current()
-        launch = Launch(kernel, context, configuration, values, resolved)
+        launch = _launch.Launch(kernel, context, configuration, values, resolved)
         if not self._has_judged_grid:
             self._warn_if_small(launch.config.grid)
         launch.run()
@@ -189,11 +193,13 @@ class Dispatcher(Configurable, dispatch.DispatcherBase):
     def _can_go_native(self, kernel: Kernel) -> bool:
         needs_python = kernel.debug or kernel.cooperative or self._depends_on_configuration
         is_plain = self._is_positional and not self._callbacks and not needs_python
-        return _plans.WHY_UNAVAILABLE is None and is_plain
+        return WHY_UNAVAILABLE is None and is_plain
 
     def _teach(
         self, kernel: Kernel, launch: Launch, configuration: Configuration, values: tuple[Any, ...]
     ) -> None:
+        from numba_ext.runtime import _plans
+
         loaded, context = launch.loaded, launch.loaded.context
         if self._table is None:
             self._table = _plans.packer.Table(
@@ -224,10 +230,12 @@ class Dispatcher(Configurable, dispatch.DispatcherBase):
     # Pickling. Compiled code is left out; linked files go in by content.
 
     def __reduce__(self) -> tuple[Any, ...]:
+        from numba_ext._numba import pickling
+
         return _load_v3, (pickling.dumps(self, _portable), self._uuid)
 
     def _reduce_states(self) -> dict[str, Any]:
-        options = replace(self._options, link=_portable(self._options.link))
+        options = self._options._replace(link=_portable(self._options.link))
         fixed = [each.signature for each in self.overloads.values()] if self._is_fixed else None
         return {
             "version": 1,

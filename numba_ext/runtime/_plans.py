@@ -2,7 +2,6 @@
 
 import enum
 import functools
-import os
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -15,17 +14,9 @@ from numba_ext import _abi
 from numba_ext._numba import memory
 from numba_ext._numba.names import Type
 from numba_ext.runtime import _arrays, _context, _placement, _shortcuts, _streams
+from numba_ext.runtime import _packer as packer
 from numba_ext.runtime._arrays import Array
 from numba_ext.runtime._context import call
-
-WHY_UNAVAILABLE: str | None = None
-if os.environ.get("NUMBA_EXT_NATIVE") == "0":
-    WHY_UNAVAILABLE = "NUMBA_EXT_NATIVE=0 is set"
-else:
-    try:
-        import numba_ext.runtime._packer as packer
-    except ImportError:
-        WHY_UNAVAILABLE = "the native packer was not built; install a C compiler and reinstall"
 
 # Both follow packer.h.
 _Read = enum.IntEnum(
@@ -61,7 +52,7 @@ _is_readable: dict[type, bool] = {}
 
 
 def teach(
-    table: "packer.Table",
+    table: packer.Table,
     values: tuple[Any, ...],
     leaves: Sequence[tuple[str, Type, Any]],
     parameters: Sequence[_abi.Parameter],
