@@ -14,6 +14,7 @@ from cuda.core import ObjectCode
 from numba.cuda import dispatcher as stock
 from numba.cuda.core import typeinfer
 
+from numba_ext._numba import closing  # noqa: F401  (From the first kernel on, launched or not.)
 from numba_ext._numba.frontend import Lowered
 from numba_ext._numba.names import Type, normalize_signature
 

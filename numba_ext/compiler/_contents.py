@@ -73,7 +73,7 @@ def _function(function: types.FunctionType, may_import: bool) -> Iterator[object
                 _require_pure_use(read.name, names)
             yield Named((str(read), _imported(function, read, may_import)))
             continue
-        outer = (function.__globals__, function.__builtins__)
+        outer = (function.__globals__, function.__builtins__)  # type: ignore[attr-defined, unused-ignore]
         scopes = (closure,) if read.scope == "closure" else outer
         found = [scope[read.name] for scope in scopes if read.name in scope][:1]
         if found and isinstance(found[0], types.ModuleType) and not read.attributes:

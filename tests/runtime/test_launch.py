@@ -323,3 +323,15 @@ def test_stocks_other_features_keep_working():
     assert out[0] == 5
     loaded = next(iter(kernel.overloads.values()))._stock_function()
     assert loaded.kernel.attributes.preferred_shared_memory_carveout == 100
+
+
+def test_defining_a_kernel_is_enough_to_survive_a_close():
+    code = """
+import numpy as np, numba_ext as nx
+from numba import cuda
+nx.jit(lambda x: None)
+cuda.to_device(np.ones(3))
+cuda.close()
+print(cuda.to_device(np.ones(3)).copy_to_host().sum())
+"""
+    assert tools.python(code).strip().endswith("3.0")
