@@ -19,6 +19,7 @@ __all__ = [
     "block",
     "cluster",
     "compile",
+    "debug",
     "export",
     "inline_ptx",
     "install",
@@ -43,7 +44,7 @@ _HOMES = {
 }
 
 if TYPE_CHECKING:
-    from numba_ext import block, cluster, warp
+    from numba_ext import block, cluster, debug, warp
     from numba_ext._errors import Error, LaunchError, LinkError
     from numba_ext._inline_ptx import inline_ptx
     from numba_ext.aot._export import export
