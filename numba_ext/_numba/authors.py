@@ -1,6 +1,7 @@
 """Telling users' code, which the cache must read, from code that a version number stands for."""
 
 import functools
+import os
 import sys
 from types import FunctionType
 from typing import Any
@@ -21,6 +22,16 @@ def _is_trusted(module: str) -> bool:
 
 def is_trusted(module: object) -> bool:
     return isinstance(module, str) and _is_trusted(module)
+
+
+@functools.cache
+def is_trusted_file(path: str) -> bool:
+    """For inlined code, of which only the place is known."""
+    for package in filter(None, map(sys.modules.get, _VERSIONED.split())):
+        for folder in package.__path__:
+            if path.startswith(folder + os.sep):
+                return "tests" not in path.removeprefix(folder).split(os.sep)
+    return False
 
 
 def home_of(value: Any) -> object:

@@ -9,15 +9,26 @@ from typing import Any, NamedTuple
 
 from llvmlite import ir
 from numba import cuda
-from numba.cuda import compiler, dispatcher, types
+from numba.cuda import compiler, dispatcher, lowering, types
+from numba.cuda.core.targetconfig import ConfigStack
 from numba.cuda.cudadrv import libs, nvvm
 from numba.cuda.memory_management.nrt import NRT_LIBRARY
 
 from numba_ext._numba.launch_readers import counting_launch_readers
-from numba_ext._numba.modules import externals_of, linkable_with_lto, with_own_names
-from numba_ext._numba.names import Type, cgutils, global_compiler_lock
+from numba_ext._numba.modules import (
+    externals_of,
+    linkable_with_lto,
+    with_own_names,
+    with_plain_paths,
+    with_python_names,
+)
+from numba_ext._numba.names import DEBUGS_ALL, Type, cgutils, global_compiler_lock
+
+ChooseLowering = Callable[[Any, bool], Any]
+"""From a function, and whether it has `debug`, to a class or None."""
 
 _capability: ContextVar[tuple[int, int] | None] = ContextVar("capability", default=None)
+_choose_lowering: ContextVar[ChooseLowering | None] = ContextVar("lowering", default=None)
 _get_current_device = dispatcher.get_current_device
 
 
@@ -31,13 +42,25 @@ def _device_being_compiled_for() -> Any:
 dispatcher.get_current_device = _device_being_compiled_for
 
 
+def _start_lowering(context: Any, library: Any, fndesc: Any, function_ir: Any, **rest: Any) -> Any:
+    flags, choose = ConfigStack.top_or_none(), _choose_lowering.get()
+    has_debug = bool(flags and flags.debuginfo and not flags.dbg_directives_only)
+    ours = choose and choose(function_ir.func_id.func, has_debug)
+    return (ours or lowering.CUDALower)(context, library, fndesc, function_ir, **rest)
+
+
+# Stock ignores a pipeline of ours. Outside `compiling_for` the lowering is still its own.
+compiler.CUDANativeLowering.lowering_class = staticmethod(_start_lowering)
+
+
 @contextlib.contextmanager
-def compiling_for(capability: tuple[int, int]) -> Iterator[None]:
-    token = _capability.set(capability)
+def compiling_for(capability: tuple[int, int], choose_lowering: ChooseLowering) -> Iterator[None]:
+    tokens = _capability.set(capability), _choose_lowering.set(choose_lowering)
     try:
         yield
     finally:
-        _capability.reset(token)
+        _capability.reset(tokens[0])
+        _choose_lowering.reset(tokens[1])
 
 
 def capability_being_compiled_for() -> tuple[int, int] | None:
@@ -72,15 +95,16 @@ def lower(
     return_type: Type | None,
     capability: tuple[int, int],
     options: dict[str, Any],
+    choose_lowering: ChooseLowering,
 ) -> Lowered:
     """Lower a kernel, or a device function with the C ABI. `options` are stock's, and `fma`."""
     debug, device = options["debug"], options["device"]
     nvvm_options = {"fastmath": options["fastmath"], "opt": 3 if options["opt"] else 0}
-    if debug:
+    if debug or DEBUGS_ALL:
         nvvm_options["g"] = None
     if not options["fma"]:
         nvvm_options["fma"] = False
-    with compiling_for(capability), counting_launch_readers() as readers:
+    with compiling_for(capability, choose_lowering), counting_launch_readers() as readers:
         result = compiler.compile_cuda(
             function,
             return_type if device else types.void,
@@ -107,8 +131,13 @@ def lower(
     modules = _callers_first(library)
     link = [*options["link"], *library._linking_files]
     link += _support_code(result, modules, link)
-    for_nvvm = tuple(str(nvvm.llvm_replace(linkable_with_lto(module))) for module in modules)
-    for_nvvm = with_own_names(for_nvvm, name) if device else for_nvvm
+    for_nvvm = tuple(
+        str(nvvm.llvm_replace(with_plain_paths(linkable_with_lto(x)))) for x in modules
+    )
+    if device:
+        for_nvvm = with_own_names(for_nvvm, name)
+    else:
+        for_nvvm, name = with_python_names(for_nvvm, name)
     externals = externals_of(library)
     cooperative = library.use_cooperative
     return Lowered(name, for_nvvm, tuple(link), externals, cooperative, result, bool(readers))

@@ -1,5 +1,6 @@
 """Helpers that numba-cuda keeps outside its documented API. All import in the simulator too."""
 
+import os
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -20,6 +21,7 @@ from numba.cuda.typeconv import Conversion
 from numba.cuda.typing.typeof import typeof, typeof_impl
 
 __all__ = [
+    "DEBUGS_ALL",
     "IN_SIMULATOR",
     "Conversion",
     "NumbaError",
@@ -43,6 +45,9 @@ __all__ = [
 
 IN_SIMULATOR = bool(config.ENABLE_CUDASIM)
 """Settled when `numba.cuda` is imported. Changing the setting later does nothing."""
+
+DEBUGS_ALL = os.environ.get("NUMBA_EXT_DEBUG", "0") not in ("", "0")
+"""Build everything for a debugger. Unlike ``debug=True``, this adds no checks that raise."""
 
 Type: TypeAlias = Any
 """A Numba type."""

@@ -9,6 +9,7 @@ from numba.cuda.core import config
 
 from numba_ext._numba import externs
 from numba_ext._numba.authors import is_trusted
+from numba_ext._numba.names import DEBUGS_ALL
 from numba_ext._numba.reuse import Linked
 
 TEMPLATE_STATE = """_compiled_overloads _impl_cache _inline_overloads _numba_ext_records
@@ -53,4 +54,4 @@ def settings() -> dict[str, object]:
     config.reload_config()
     idle = tuple(_IDLE_SETTINGS.split())
     names = (x for x in sorted(vars(config)) if x.isupper() and not x.startswith(idle))
-    return {name: getattr(config, name) for name in names}
+    return {"EXT_DEBUG": DEBUGS_ALL, **{name: getattr(config, name) for name in names}}

@@ -10,11 +10,14 @@ import numba_ext
 
 _COMMANDS = {
     "cache": "show the cache of compiled code, or clear it",
+    "debug": "run a script under cuda-gdb, with every kernel built for debugging",
     "demo": "build a fused kernel, and run it if there is a GPU",
     "export": "write kernels as a fatbin and a C library, for programs without Python",
     "info": "show versions, libraries, GPUs and supported architectures",
     "inspect": "show a file of device code: its kind, architectures, toolkit and symbols",
 }
+_DEBUG_USAGE = """%(prog)s [cuda-gdb options] (script.py | -m module) [arguments]
+       %(prog)s --extension    (print the file that cuda-gdb loads)"""
 
 
 def _add_export_arguments(parser: argparse.ArgumentParser) -> None:
@@ -53,7 +56,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
         "action", nargs="?", choices=("show", "clear"), default="show"
     )
     _add_export_arguments(commands.choices["export"])
-    options = vars(parser.parse_args(arguments))
+    commands.choices["debug"].usage = _DEBUG_USAGE
+    given = list(sys.argv[1:] if arguments is None else arguments)
+    if given[:1] == ["debug"] and given[1:] not in (["-h"], ["--help"]):
+        # argparse would take cuda-gdb's options, and the script's, for its own.
+        options = {"command": "debug", "arguments": given[1:]}
+    else:
+        options = vars(parser.parse_args(given))
     command = options.pop("command")
     try:
         return int(importlib.import_module(f"numba_ext.cli._{command}").run(**options))

@@ -15,10 +15,14 @@ from numba_ext._numba import frontend
 from numba_ext._numba.names import config
 from numba_ext.compiler._options import Options
 from numba_ext.compiler._request import Request
+from numba_ext.debug._frames import repair_frames
+from numba_ext.debug._paths import repair_paths
+from numba_ext.debug._selection import lowering_for
 from numba_ext.linking._calls import C_SYMBOL, Call
 from numba_ext.linking._content import Content
 from numba_ext.linking._declaration import inferring_for
 from numba_ext.linking._dump import Dump
+from numba_ext.linking._elf import read_elf
 from numba_ext.linking._link import KEEP_UNUSED
 from numba_ext.linking._pieces import Form, Piece
 from numba_ext.linking._plan import Plan, read_items
@@ -56,7 +60,9 @@ class Build:
         target = options.target(arch)
         capability = divmod(target.capability, 10)
         with inferring_for(target):
-            lowered = frontend.lower(function, arguments, returns, capability, settings)
+            lowered = frontend.lower(
+                function, arguments, returns, capability, settings, lowering_for
+            )
         return cls(request.title, lowered, options, arch)
 
     def __post_init__(self) -> None:
@@ -114,7 +120,18 @@ class Build:
             flags = [] if self._target.lto else [KEEP_UNUSED]
             return self.plan.as_relocatable(self.inputs, *flags).data
         code, self.log = self.plan.link(self.inputs, "cubin")
-        return code
+        return (
+            self._with_sound_tables(code) if self._target.debug or self._target.lineinfo else code
+        )
+
+    def _with_sound_tables(self, cubin: bytes) -> bytes:
+        mended: Any = bytearray(cubin)
+        for section in read_elf(self.title, mended).sections:
+            if section.name == ".debug_frame":
+                repair_frames(section.data)
+            elif section.name == ".debug_line":
+                repair_paths(section.data)
+        return bytes(mended)
 
     def _print_assembly(self) -> None:
         """For NUMBA_DUMP_ASSEMBLY=1."""
@@ -128,7 +145,9 @@ class Build:
     def whole_program_ptx(self) -> str:
         """One PTX module with all linked code inside, for a GPU newer than the toolkit."""
         if not self._target.lto and (len(self.lowered.modules) > 1 or self.libraries):
-            return replace(self, options=self.options._replace(lto=True)).whole_program_ptx
+            whole = self._copy(self.arch)
+            whole._target = whole._target._replace(lto=True)
+            return whole.whole_program_ptx
         if fixed := [piece.name for piece in self.plan.pieces if not piece.is_lto]:
             raise LinkError(
                 f"this GPU is newer than the toolkit, so {self.title} can link only LTO-IR and "

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from numba_ext._numba.names import NumbaInvalidConfigWarning, config
+from numba_ext._numba.names import DEBUGS_ALL, NumbaInvalidConfigWarning, config
 from numba_ext.linking._target import Target
 
 _CARVEOUTS = {"default": -1, "maxl1": 0, "maxshared": 100}
@@ -64,11 +64,14 @@ class Options(NamedTuple):
 
     @property
     def optimises(self) -> bool:
+        if DEBUGS_ALL:
+            return False
         return (config.OPT != 0 and not self.debug) if self.opt is None else bool(self.opt)
 
     @property
     def uses_lto(self) -> bool:
-        return not self.debug if self.lto is None else bool(self.lto)
+        # CUDA 13.5 cannot link LTO-IR that has full debug information.
+        return not (self.debug or DEBUGS_ALL) and (self.lto is None or bool(self.lto))
 
     def carveout_percent(self) -> int | None:
         carveout = self.shared_memory_carveout
@@ -92,13 +95,15 @@ class Options(NamedTuple):
         """As the `targetoptions` of a stock dispatcher."""
         options = {**self.as_dict(), "opt": self.optimises, "lto": self.uses_lto}
         del options["cache"], options["fma"]
+        if DEBUGS_ALL:
+            options["lineinfo"] = not self.debug  # So that paths and lines are in the cache's key.
         return options
 
     def target(self, arch: str) -> Target:
         return Target(
             arch,
             lto=self.uses_lto,
-            debug=bool(self.debug),
+            debug=DEBUGS_ALL or bool(self.debug),
             lineinfo=bool(self.lineinfo),
             fastmath=bool(self.fastmath),
             fma=bool(self.fma),

@@ -15,6 +15,7 @@ from numba_ext._numba import dispatch, frontend
 from numba_ext._numba.names import NumbaPerformanceWarning, Type, config, global_compiler_lock
 from numba_ext.compiler._options import Options
 from numba_ext.compiler._request import parse_signature
+from numba_ext.debug._selection import lowering_for
 from numba_ext.linking._target import check_arch
 from numba_ext.runtime._native_path import WHY_UNAVAILABLE, Configurable
 
@@ -88,7 +89,7 @@ class Dispatcher(Configurable, dispatch.DispatcherBase):
         capability = frontend.capability_being_compiled_for() or divmod(
             check_arch(current_choice().arch), 10
         )
-        with frontend.compiling_for(capability):
+        with frontend.compiling_for(capability, lowering_for):
             result = super().compile_device(args, return_type)
         for item in _portable(self._options.link):
             dispatch.link_into_callers(result, item)

@@ -30,7 +30,7 @@ def jit(func_or_sig: Any = None, *positional_options: Any, **options: Any) -> An
     fma : bool
         False stops multiplies and adds from being fused, in Python and in linked C++.
     debug : bool
-        Turns ``opt`` and ``lto`` off unless they are given.
+        Build for cuda-gdb, and raise exceptions. Turns ``lto`` off, and ``opt`` unless it is given.
     cache : bool
         Keep the compiled kernel on disk, keyed by the content of all that it reaches.
     """

@@ -1,0 +1,85 @@
+"""Evaluating Python's expressions over the variables of the selected frame."""
+
+from __future__ import annotations
+
+import builtins
+import contextlib
+import math
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import gdb
+
+from . import values
+
+_BUILTINS = "abs all any bool complex divmod float int len list max min range round sum tuple"
+_GRID_NAMES = ("threadIdx", "blockIdx", "blockDim", "gridDim")
+
+
+def is_python(frame: gdb.Frame) -> bool:
+    symtab = frame.find_sal().symtab
+    return bool(symtab) and "numba_ext" in (symtab.producer or "")
+
+
+@contextlib.contextmanager
+def silence() -> Iterator[None]:
+    """gdb announces each stop and each change of focus, even when a command's output is kept."""
+    was_silent = gdb.parameter("suppress-cli-notifications")
+    gdb.execute("set suppress-cli-notifications on")
+    try:
+        yield
+    finally:
+        gdb.execute(f"set suppress-cli-notifications {'on' if was_silent else 'off'}")
+
+
+def focused_lane() -> int:
+    found = re.search(r"lane (\d+)", gdb.execute("cuda lane", to_string=True))
+    if not found:
+        raise gdb.GdbError("The focus is not on a kernel.")
+    return int(found[1])
+
+
+class _Cuda:
+    def __getattr__(self, name: str) -> Any:
+        if name in _GRID_NAMES:
+            return values.to_python(gdb.parse_and_eval(name))
+        if name == "laneid":
+            return focused_lane()
+        raise AttributeError(f"cuda has only {', '.join(_GRID_NAMES)} and laneid here")
+
+
+class _Variables(dict):
+    """A dict, since comprehensions look among globals, and those must be one."""
+
+    def __missing__(self, name: str) -> Any:
+        frame = gdb.selected_frame()
+        symbol, _ = gdb.lookup_symbol(name, frame.block())
+        # The host's libraries have global symbols by such names as `max` and `y1`.
+        if symbol and symbol.needs_frame:
+            found = values.to_python(symbol.value(frame))
+            if found is values.UNBOUND:
+                raise UnboundLocalError(f"{name} has not been assigned")
+            return found
+        if name in _GRID_NAMES:
+            return getattr(_Cuda(), name)
+        if name in _BUILTINS.split():
+            return getattr(builtins, name)
+        if name in ("cuda", "math"):
+            return _Cuda() if name == "cuda" else math
+        raise NameError(f"{frame.name()} has no variable {name!r}")
+
+
+def evaluate(text: str) -> Any:
+    try:
+        return eval(compile(text.strip(), "<expression>", "eval"), _Variables())
+    except UnboundLocalError:
+        if text.strip().isidentifier():
+            return values.UNBOUND
+        raise
+
+
+def explain(error: Exception) -> str:
+    if isinstance(error, (gdb.error, gdb.GdbError)):
+        return str(error)
+    return f"{type(error).__name__}: {error.args[0] if error.args else ''}"

@@ -1,0 +1,100 @@
+"""What gdb's own `print`, `backtrace`, `set var` and `a[i]` do with Python's values."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import gdb
+import gdb.printing
+import gdb.xmethod
+
+from . import values
+from .arrays import Array
+
+
+def show(found: Any) -> str:
+    if not isinstance(found, Array):
+        return repr(found)
+    try:
+        elements = found.elements()
+    except gdb.error as error:
+        elements = f"<{error}>"
+    # Rows line up only if the first starts a line.
+    return "\n" * ("\n" in elements) + found.framing(elements)
+
+
+def summarise(found: Any) -> str:
+    if type(found) is tuple:
+        return f"({', '.join(map(summarise, found))}{',' * (len(found) == 1)})"
+    return found.summary() if isinstance(found, Array) else repr(found)
+
+
+def _option(name: str) -> Any:
+    return gdb.print_options().get(name) if hasattr(gdb, "print_options") else None
+
+
+class _Printer:
+    def __init__(self, value: gdb.Value) -> None:
+        self._value = value
+
+    def to_string(self) -> str:
+        try:
+            return (summarise if _option("summary") else show)(values.to_python(self._value))
+        except gdb.error as error:
+            return f"<{error}>"
+
+
+class Printers(gdb.printing.PrettyPrinter):
+    def __init__(self) -> None:
+        super().__init__("numba_ext")
+
+    def __call__(self, value: gdb.Value) -> _Printer | None:
+        # print/x and the like are left to gdb.
+        return _Printer(value) if values.is_ours(value.type) and not _option("format") else None
+
+
+def element(array: gdb.Value, indices: list[gdb.Value]) -> gdb.Value:
+    """One that `set var` can assign to."""
+    held = values.unwrapped(array)
+    found = values.to_python(array)
+    if not isinstance(found, Array):
+        raise gdb.GdbError(f"expected an array, got {found!r}")
+    if len(indices) < found.ndim:
+        raise gdb.GdbError(
+            f"This array has shape {found.shape}, and gdb reads [i, j] as [j]. "
+            "Use `pyprint a[i, j]`, or `$at(a, i, j)` in gdb's own expressions."
+        )
+    try:
+        view = found.view(tuple(map(values.to_python, indices)))
+    except IndexError as error:
+        raise gdb.GdbError(f"IndexError: {error}") from None
+    return values.element_at(held["data"].type, view.address)
+
+
+class At(gdb.Function):
+    """$at(ARRAY, INDEX...): an element of a kernel's array, as in `set var $at(a, i, j) = 0`."""
+
+    def __init__(self) -> None:
+        super().__init__("at")
+
+    def invoke(self, array: gdb.Value, *indices: gdb.Value) -> gdb.Value:
+        return element(array, list(indices))
+
+
+class _Subscript(gdb.xmethod.XMethodWorker):
+    def get_arg_types(self) -> gdb.Type:
+        return gdb.lookup_type("long")
+
+    def get_result_type(self, array: gdb.Value, index: gdb.Value) -> gdb.Type:
+        return self(array, index).type
+
+    def __call__(self, array: gdb.Value, index: gdb.Value) -> gdb.Value:
+        return element(array.dereference(), [index])
+
+
+class Subscripts(gdb.xmethod.XMethodMatcher):
+    def __init__(self) -> None:
+        super().__init__("numba_ext")
+
+    def match(self, kind: gdb.Type, method: str) -> _Subscript | None:
+        return _Subscript() if method == "operator[]" and values.holds_array(kind) else None
