@@ -23,6 +23,12 @@ _KEYWORDS = """alignof auto bool char class const constexpr decltype delete doub
     return short signed
     sizeof static static_cast struct template true typename union unsigned using void volatile"""
 _LIBRARY_WORDS = "first second imag value_type memcpy size_t"
+# Past inlined frames, cuda-gdb reads wrong values for the callers' variables.
+_INLINE = """#ifdef __CUDACC_DEBUG__
+#define __nx_inline __noinline__
+#else
+#define __nx_inline __forceinline__
+#endif"""
 _HALF_HEADERS = {"__half": "cuda_fp16.h", "__nv_bfloat16": "cuda_bf16.h"}
 _NUMBERS = {"b": "boolean", "c": "int8", "h": "float16", "g": "bfloat16", "v": "void"}
 _SIZED_NUMBERS = {"i": "int", "u": "uint", "f": "float", "x": "complex"}
@@ -101,7 +107,7 @@ def trailer(calls: Sequence[Call], names: Mapping[str, str]) -> str:
     counts |= {1, 2, *(count + 1 for count in counts)} if counts else set()
     support = [_support(), *(_shielded(_reflection(count)) for count in sorted(counts))]
     undefined = [f"#undef {word}" for word in _LIBRARY_WORDS.split()]
-    lines = ["\n", '#line 1 "<numba_ext>"', *includes, *undefined, *support]
+    lines = ["\n", '#line 1 "<numba_ext>"', *includes, *undefined, _INLINE, *support]
     return "\n".join([*lines, *(_wrapper(x, names.get(x.name, x.name)) for x in calls), ""])
 
 
@@ -178,7 +184,7 @@ struct {symbol}_name {{
     template <class __X> __device__ static auto nx_address(__X)
         -> decltype(__X::nx_deduce(&{name}));
     template <class __X> __device__ static auto nx_cast(__X) -> decltype(static_cast<__X>(&{name}));
-    template <class... __A> __device__ __forceinline__ static auto nx_call(__A &&...__a)
+    template <class... __A> __device__ __nx_inline static auto nx_call(__A &&...__a)
         -> decltype({forward}) {{ return {forward}; }}
     {" ".join(replacing)}
 }};

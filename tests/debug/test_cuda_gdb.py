@@ -151,7 +151,7 @@ def test_frames_and_lanes():
         ("run", f"…{in_inner}…"),
         ("backtrace", f"#0  {in_inner}\n#1  … in {in_outer}\n#2  … in {in_kernel}"),
         ("print row", array("[1, 3, 5, 7]", (4,), "int64", "shared")),
-        ("x/i $pc", "=> 0x… <inner+…>:\t…R…"),
+        ("x/i $pc", "=> 0x… <…inner…>:\t…R…"),
         ("up", f"#1  … in {in_outer}…"),
         ("info locals", "doubled = <unbound>"),
         ("up", f"#2  … in {in_kernel}…"),
@@ -163,7 +163,9 @@ def test_frames_and_lanes():
         ("next", "…return doubled + 1"),
         ("print doubled", "14"),
         ("finish", f"…{in_kernel}\n…# CALL"),
+        ("print i", "97"),
         ("next", "…# RETURNED"),
+        ("print i", "97"),
         ("print out[97]", "15"),
         # Python puts this line in both branches.
         (f"tbreak {at('TWICE')} if i == 96", "…"),
@@ -172,9 +174,9 @@ def test_frames_and_lanes():
         ("continue", "…# TWICE"),
         ("info args", "i = 97"),
         *go_to("FEW"),
-        ("lanes i // 64", f"*   0-3  1\n…1  {diverged}\n  28-31  inactive"),
+        ("lanes i // 64", f"*   0-3  1\n   4-27  1  {diverged}\n  28-31  …"),
         ("step", "inner (row=…# INNER"),
-        ("lanes k", f"*   0-3  0\n…<not in inner>  {diverged}\n  28-31  inactive"),
+        ("lanes k", f"*   0-3  0\n   4-27  <not in inner>  {diverged}\n  28-31  …"),
         ("continue", "…exited normally]"),
     ]
     debugger.check(dialogue, SCRIPT, "frames", "branching", "diverging")
@@ -183,6 +185,11 @@ def test_frames_and_lanes():
 def test_linked_code_and_clusters(tmp_path):
     source = tmp_path / "weigh.cu"
     source.write_text(kernels.SOURCE)
+    inlined = tmp_path / "inlined.cu"
+    inlined.write_text(
+        "__device__ __forceinline__ float more(float value) {\n    return value + 1;\n}\n"
+        "__device__ float weigh(float value, int) { return more(value); }\n"
+    )
     ltoir = tools.nvcc(kernels.SOURCE, tmp_path / "lto.bin", "-arch=sm_75", "-dlto", "-ltoir")
     dialogue = [
         *go_to("LINKED", "run"),
@@ -193,7 +200,7 @@ def test_linked_code_and_clusters(tmp_path):
         ("next", "3\t    return weighted + 1;"),
         ("info locals", "weighted = 291"),
         ("lanes (int) value / 16", "*  0-15  6\n  16-31  7"),
-        ("backtrace", f"#0  weigh (value=97, times=3)…linked<<<…{at('LINKED')}"),
+        ("backtrace", "#0  …weigh (…weigh.cu:3\n#6  …linked…(out=float32[128] in global) at …"),
         ("up", "…linked<<<…# LINKED"),
         ("print x", "97.0"),
         ("down", "…#0  weigh (…"),
@@ -207,9 +214,14 @@ def test_linked_code_and_clusters(tmp_path):
         ("set var x = 2", ""),
         ("next", "…# WEIGHED"),
         ("print y", "7.0"),
-        ("continue", "result: 7.0…"),
+        (f"tbreak inlined.cu:2 {HERE}", "…"),
+        ("continue", "result: 7.0…inlined.cu:2…"),
+        ("frame function linked", "…"),
+        ("print x", "<cuda-gdb misreads this frame from inside inlined C++; `finish` that first>"),
+        ("continue", "result: 98.0…"),
     ]
-    debugger.check(dialogue, SCRIPT, f"linked:{source}", "clustered", f"linked:{ltoir}")
+    runs = f"linked:{source}", "clustered", f"linked:{ltoir}", f"linked:{inlined}"
+    debugger.check(dialogue, SCRIPT, *runs)
 
 
 def test_the_transcript_in_the_docs():

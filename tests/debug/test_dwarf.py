@@ -182,7 +182,7 @@ def test_variables_of_unusual_types():
         record, time, flat = records[0], times[0], a.flat
         for index, item in enumerate(a[part]):
             a[index] = function(dtype(item)) + vector.x + scalar[()] + rest[0] + flat[0]
-        print(text, len(empty) + len(span), time == time, record.grid[0, 0])
+        print(len(text), len(empty) + len(span), time == time, record.grid[0, 0])
 
     fields = {"names": ['a "b"', "grid"], "formats": ["S3", ("f4", (2, 2))], "titles": ["T", None]}
     arrays = types.float32, from_dtype(np.dtype(fields, align=True)), types.NPDatetime("s")
@@ -212,6 +212,7 @@ def test_linked_code_leaves_the_kernel_described(form, options):
     assert [*map(dwarf.name, dwarf.variables(code, "row_sums"))] == ["x", "out", "total"]
     if "lto" not in form:
         assert [*map(dwarf.name, dwarf.variables(code, "triple"))] == ["x"]
+    assert not dwarf.entries(code, "DW_TAG_inlined_subroutine")
 
 
 def test_other_builds_get_nothing():

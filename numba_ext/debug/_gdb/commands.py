@@ -6,7 +6,7 @@ import gdb
 import gdb.printing
 import gdb.xmethod
 
-from . import expressions, lanes, printers, wrappers
+from . import expressions, frames, lanes, printers, wrappers
 
 
 class _ExpressionCommand(gdb.Command):
@@ -45,7 +45,7 @@ class Lanes(_ExpressionCommand):
     """
 
     def answer(self, expression: str) -> str:
-        with expressions.silence():
+        with frames.silence():
             return "\n".join(lanes.across_the_warp(expression))
 
 
@@ -61,6 +61,7 @@ def _add_hook(name: str, call: str) -> None:
 def register() -> None:
     gdb.printing.register_pretty_printer(None, printers.Printers(), replace=True)
     gdb.xmethod.register_xmethod_matcher(None, printers.Subscripts(), replace=True)
+    gdb.frame_filters[wrappers.Hiding.name] = wrappers.Hiding()
     printers.At()
     PyPrint("pyprint")
     Lanes("lanes")

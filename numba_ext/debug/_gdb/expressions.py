@@ -3,41 +3,15 @@
 from __future__ import annotations
 
 import builtins
-import contextlib
 import math
-import re
-from collections.abc import Iterator
 from typing import Any
 
 import gdb
 
-from . import values
+from . import frames, values
 
 _BUILTINS = "abs all any bool complex divmod float int len list max min range round sum tuple"
 _GRID_NAMES = ("threadIdx", "blockIdx", "blockDim", "gridDim")
-
-
-def is_python(frame: gdb.Frame) -> bool:
-    symtab = frame.find_sal().symtab
-    return bool(symtab) and "numba_ext" in (symtab.producer or "")
-
-
-@contextlib.contextmanager
-def silence() -> Iterator[None]:
-    """gdb announces each stop and each change of focus, even when a command's output is kept."""
-    was_silent = gdb.parameter("suppress-cli-notifications")
-    gdb.execute("set suppress-cli-notifications on")
-    try:
-        yield
-    finally:
-        gdb.execute(f"set suppress-cli-notifications {'on' if was_silent else 'off'}")
-
-
-def focused_lane() -> int:
-    found = re.search(r"lane (\d+)", gdb.execute("cuda lane", to_string=True))
-    if not found:
-        raise gdb.GdbError("The focus is not on a kernel.")
-    return int(found[1])
 
 
 class _Cuda:
@@ -45,7 +19,7 @@ class _Cuda:
         if name in _GRID_NAMES:
             return values.to_python(gdb.parse_and_eval(name))
         if name == "laneid":
-            return focused_lane()
+            return frames.focused_lane()
         raise AttributeError(f"cuda has only {', '.join(_GRID_NAMES)} and laneid here")
 
 
@@ -57,6 +31,7 @@ class _Variables(dict):
         symbol, _ = gdb.lookup_symbol(name, frame.block())
         # The host's libraries have global symbols by such names as `max` and `y1`.
         if symbol and symbol.needs_frame:
+            frames.require_reliable()
             found = values.to_python(symbol.value(frame))
             if found is values.UNBOUND:
                 raise UnboundLocalError(f"{name} has not been assigned")

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import re
 from collections.abc import Iterator
 
 import gdb
 
-from . import expressions, values
+from . import expressions, frames, values
 from .printers import summarise
 
 _WARP_SIZE = 32
@@ -21,20 +22,16 @@ def _quietly(command: str) -> str:
 
 def _stack() -> list[gdb.Frame]:
     """The kernel first."""
-    frames = [gdb.newest_frame()]
-    while frames[0].older():
-        frames.insert(0, frames[0].older())
-    return frames
+    return frames.stack()[::-1]
 
 
 def _text_of(expression: str) -> str:
     """In Python's syntax where that fits, else in gdb's."""
     try:
-        if expressions.is_python(gdb.selected_frame()) and "$" not in expression:
-            return summarise(expressions.evaluate(expression))
+        if frames.is_python(gdb.selected_frame()):
+            with contextlib.suppress(SyntaxError):
+                return summarise(expressions.evaluate(expression))
         return summarise(values.to_python(gdb.parse_and_eval(expression)))
-    except (SyntaxError, NameError):
-        raise
     except Exception as error:  # An index may be out of bounds in some lanes only.
         return f"<{expressions.explain(error)}>"
 
@@ -44,8 +41,8 @@ def _in_lane(lane: int, is_active: bool, callers: list[str], expression: str) ->
     stack = _stack()
     note = ""
     if not is_active:
-        place = stack[-1].find_sal()
-        where = f" at {place.symtab.filename}:{place.line}" if place.symtab else ""
+        places = [place for place in (frame.find_sal() for frame in stack) if place.symtab]
+        where = f" at {places[-1].symtab.filename}:{places[-1].line}" if places else ""
         note = f"  (diverged{where})"
     if [frame.name() for frame in stack[: len(callers)]] != callers:
         return f"<not in {callers[-1]}>{note}"
@@ -55,7 +52,7 @@ def _in_lane(lane: int, is_active: bool, callers: list[str], expression: str) ->
 
 def across_the_warp(expression: str) -> Iterator[str]:
     """Lines of text. Neighbours with the same result share one."""
-    home, stack = expressions.focused_lane(), _stack()
+    home, stack = frames.focused_lane(), _stack()
     depth = stack.index(gdb.selected_frame())
     callers = [frame.name() for frame in stack[: depth + 1]]
     states = {int(lane): state for lane, state in _ROW.findall(_quietly("info cuda lanes"))}

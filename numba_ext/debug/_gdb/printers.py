@@ -8,7 +8,7 @@ import gdb
 import gdb.printing
 import gdb.xmethod
 
-from . import values
+from . import frames, values
 from .arrays import Array
 
 
@@ -29,8 +29,8 @@ def summarise(found: Any) -> str:
     return found.summary() if isinstance(found, Array) else repr(found)
 
 
-def _option(name: str) -> Any:
-    return gdb.print_options().get(name) if hasattr(gdb, "print_options") else None
+def _is_in_backtrace() -> bool:
+    return hasattr(gdb, "print_options") and bool(gdb.print_options().get("summary"))
 
 
 class _Printer:
@@ -39,7 +39,9 @@ class _Printer:
 
     def to_string(self) -> str:
         try:
-            return (summarise if _option("summary") else show)(values.to_python(self._value))
+            if self._value.address is not None:
+                frames.require_reliable()
+            return (summarise if _is_in_backtrace() else show)(values.to_python(self._value))
         except gdb.error as error:
             return f"<{error}>"
 
@@ -49,12 +51,12 @@ class Printers(gdb.printing.PrettyPrinter):
         super().__init__("numba_ext")
 
     def __call__(self, value: gdb.Value) -> _Printer | None:
-        # print/x and the like are left to gdb.
-        return _Printer(value) if values.is_ours(value.type) and not _option("format") else None
+        return _Printer(value) if values.is_ours(value.type) else None
 
 
 def element(array: gdb.Value, indices: list[gdb.Value]) -> gdb.Value:
     """One that `set var` can assign to."""
+    frames.require_reliable()
     held = values.unwrapped(array)
     found = values.to_python(array)
     if not isinstance(found, Array):

@@ -96,9 +96,14 @@ def to_python(value: gdb.Value) -> Any:
     if kind.code == gdb.TYPE_CODE_ARRAY:
         return _inline_array(value)
     if kind.code == gdb.TYPE_CODE_ENUM:
-        return Member(int(value), value.format_string(raw=True))
+        return Member(int(value), _enumerator(value))
     convert = {gdb.TYPE_CODE_BOOL: bool, gdb.TYPE_CODE_INT: int, gdb.TYPE_CODE_FLT: float}
     return convert[kind.code](value) if kind.code in convert else Raw(value)
+
+
+def _enumerator(value: gdb.Value) -> str:
+    names = (field.name for field in value.type.fields() if field.enumval == int(value))
+    return next(names, str(int(value)))
 
 
 class Member(int):
@@ -210,7 +215,7 @@ def _array(value: gdb.Value, _: str) -> Array:
     shape, strides = (
         tuple(_inline_array(value[name])) if name in names else () for name in ("shape", "strides")
     )
-    space = value["space"].format_string(raw=True).partition("in_")[2] or "unknown"
+    space = _enumerator(value["space"]).partition("in_")[2] or "unknown"
     return Array(
         int(value["data"]),
         shape,

@@ -3,27 +3,23 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
+from typing import Any
 
 import gdb
 
-from .expressions import is_python, silence
+from . import frames
 
-_GENERATED = re.compile(r"<(numba_ext|__nx_\w+)>$")
 # A struct is copied in a loop, but no wrapper is nearly this long.
 _MOST_STEPS = 10_000
 _was_in_python = False
 
 
-def is_wrapper(frame: gdb.Frame) -> bool:
-    symtab = frame.find_sal().symtab
-    return bool(symtab and _GENERATED.search(symtab.filename))
-
-
-def _innermost() -> gdb.Frame | None:
+def _innermost_is(test: Any) -> bool:
     try:
-        return gdb.newest_frame()
+        return bool(test(gdb.newest_frame()))
     except gdb.error:
-        return None
+        return False
 
 
 def _is_held_here() -> bool:
@@ -31,29 +27,44 @@ def _is_held_here() -> bool:
 
 
 def _is_passing_through() -> bool:
-    frame = _innermost()
-    return bool(frame and is_wrapper(frame)) and not _is_held_here()
+    return _innermost_is(frames.is_wrapper) and not _is_held_here()
 
 
 def after_stop() -> None:
     """From Python, go on into the function. From the function, go on back to Python."""
     global _was_in_python
     if _is_passing_through():
-        with silence():
+        with frames.silence():
             for _ in range(_MOST_STEPS):
                 gdb.execute("step" if _was_in_python else "finish", to_string=True)
                 if not _is_passing_through():
                     break
         if _is_held_here():
             gdb.execute("info program")
-        gdb.execute("frame")
-    frame = _innermost()
-    _was_in_python = bool(frame and is_python(frame))
+        gdb.execute("frame" if frames.stack() else "info program")
+    _was_in_python = _innermost_is(frames.is_python)
 
 
 def after_moving(command: str) -> None:
     """After `up` or `down`."""
-    if is_wrapper(gdb.selected_frame()):
-        while is_wrapper(gdb.selected_frame()):
+    if frames.is_wrapper(gdb.selected_frame()):
+        while frames.is_wrapper(gdb.selected_frame()):
             gdb.execute(f"{command}-silently")
         gdb.execute("frame")
+
+
+class Hiding:
+    """A frame filter. `backtrace -no-filters` shows the wrappers."""
+
+    name, priority = "numba_ext", 100
+
+    @property
+    def enabled(self) -> bool:
+        # With any filter on, gdb leaves out a kernel's grid.
+        return any(map(frames.is_wrapper, frames.stack()[1:]))
+
+    def filter(self, decorated: Iterator[Any]) -> Iterator[Any]:
+        for each in decorated:
+            frame = each.inferior_frame()
+            if not (frame.level() and frames.is_wrapper(frame)):
+                yield each

@@ -30,7 +30,7 @@ template <class A, class D, bool converts> __device__ constexpr bool accepts() {
     else
         return fits<A, D>;
 }
-template <class A, class D> __device__ __forceinline__ decltype(auto) pass(Wire<D> wire) {
+template <class A, class D> __device__ __nx_inline decltype(auto) pass(Wire<D> wire) {
     using T = bare<A>;
     if constexpr (by_value<D>)
         return static_cast<T>(wire);
@@ -50,21 +50,21 @@ template <class A, class D> __device__ __forceinline__ decltype(auto) pass(Wire<
 // copied, so that no template takes it for a value.
 template <class D> struct Proxy {
     Wire<D> wire;
-    __device__ __forceinline__ explicit Proxy(Wire<D> given) : wire(given) {}
+    __device__ __nx_inline explicit Proxy(Wire<D> given) : wire(given) {}
     Proxy(const Proxy &) = delete;
     template <class T, typename Only<fits<T, D>>::type = 0>
-    __device__ __forceinline__ operator T() const { return pass<T, D>(wire); }
+    __device__ __nx_inline operator T() const { return pass<T, D>(wire); }
 };
 template <class D> struct Proxy<nx_record<D>> {
     void *wire;
-    __device__ __forceinline__ explicit Proxy(void *given) : wire(given) {}
+    __device__ __nx_inline explicit Proxy(void *given) : wire(given) {}
     Proxy(const Proxy &) = delete;
     template <class T, typename Only<fits<T, nx_pointer<D>>>::type = 0>
-    __device__ __forceinline__ operator T() const { return (T)wire; }
+    __device__ __nx_inline operator T() const { return (T)wire; }
     template <class T, typename Only<fits<T, D> && !is_const<D>>::type = 0>
-    __device__ __forceinline__ operator T &() const { return *(T *)wire; }
+    __device__ __nx_inline operator T &() const { return *(T *)wire; }
     template <class T, typename Only<fits<T, D> && is_const<D>>::type = 0, class = void>
-    __device__ __forceinline__ operator T() const { return *(const T *)wire; }
+    __device__ __nx_inline operator T() const { return *(const T *)wire; }
 };
 
 // For trial calls: a value that converts to one type, and one that only a template can take.
@@ -80,7 +80,7 @@ struct Unrelated { Unrelated(const Unrelated &) = delete; };
 
 // Templates deduce only from real types. Those come first; proxies then reach such as enums.
 enum Style { REAL, REAL_NUMBERS, PROXIES };
-template <class D, Style style> __device__ __forceinline__ auto argument(Wire<D> wire) {
+template <class D, Style style> __device__ __nx_inline auto argument(Wire<D> wire) {
     using Target = typename Addressed<D>::type;
     if constexpr (kind<D> && style != PROXIES)
         return pass<D, D>(wire);
@@ -211,11 +211,11 @@ template <class F, bool inferred, class R, class... D> struct Bridge {
             return judge_each();
     }
 
-    template <class Result, class... A> __device__ __forceinline__ static auto
+    template <class Result, class... A> __device__ __nx_inline static auto
     call_by_prototype(Signature<Result, A...>, Wire<D>... wires) {
         return F::nx_call(pass<A, D>(wires)...);
     }
-    __device__ __forceinline__ static auto call(Wire<D>... wires) {
+    __device__ __nx_inline static auto call(Wire<D>... wires) {
         if constexpr (goes_by_prototype())
             return call_by_prototype(Found(), wires...);
         else
@@ -250,7 +250,7 @@ template <class F, bool inferred, class R, class... D> struct Bridge {
     }
 
     // Compiles whatever the verdict is, so that Python can explain a bad one.
-    __device__ __forceinline__ static void nx_run(void *result, Wire<D>... wires) {
+    __device__ __nx_inline static void nx_run(void *result, Wire<D>... wires) {
         if constexpr (judge() == AGREES) {
             using T = Result<>;
             if constexpr (same<T, void>)
