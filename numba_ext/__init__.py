@@ -25,6 +25,7 @@ __all__ = [
     "install",
     "jit",
     "launch",
+    "mathdx",
     "uninstall",
     "warp",
 ]
@@ -44,7 +45,7 @@ _HOMES = {
 }
 
 if TYPE_CHECKING:
-    from numba_ext import block, cluster, debug, warp
+    from numba_ext import block, cluster, debug, mathdx, warp
     from numba_ext._errors import Error, LaunchError, LinkError
     from numba_ext._inline_ptx import inline_ptx
     from numba_ext.aot._export import export

@@ -6,6 +6,7 @@ import struct
 from collections.abc import Iterator, Sequence
 
 from numba_ext import _abi
+from numba_ext._numba.block_needs import BlockNeeds, needs_of
 from numba_ext.aot import _names
 from numba_ext.aot._c_types import CTypes
 from numba_ext.aot._kernel import ExportedKernel
@@ -100,6 +101,7 @@ class CLibrary:
                 yield "                 CU_LAUNCH_PARAM_BUFFER_SIZE, &size, CU_LAUNCH_PARAM_END};"
             extra = "extra" if size else "NULL"
             call = f"cuLaunchKernel(handle->function.{member},\n        {shape}, NULL, {extra})"
+        yield from _meet(needs_of(kernel.build.lowered))
         for number, value in enumerate(kernel.values):
             yield from self._fill(value, f"p{number}")
         yield f"if (!handle || !handle->function.{member})"
@@ -127,6 +129,16 @@ class CLibrary:
                 yield f"words[{field.offset // 8}] = (uint64_t)({computed[suffix]});"
 
 
+def _meet(needs: BlockNeeds) -> Iterator[str]:
+    if needs.threads:
+        yield f"if (block.x != {needs.threads} || block.y != 1 || block.z != 1)"
+        yield "    return CUDA_ERROR_INVALID_VALUE;"
+    if needs.reserved_shared:
+        yield f"if (shared_bytes > UINT32_MAX - {needs.reserved_shared})"
+        yield "    return CUDA_ERROR_INVALID_VALUE;"
+        yield f"shared_bytes += {needs.reserved_shared};"
+
+
 def _description(kernel: ExportedKernel) -> str:
     function = kernel.request.function
     parameters = ", ".join(f"{each.name}: {_spell(each.type)}" for each in kernel.parameters)
@@ -134,6 +146,8 @@ def _description(kernel: ExportedKernel) -> str:
     lines = [f"{function.__name__}({parameters}), from {file}."]
     if kernel.build.lowered.cooperative:
         lines.append("The launch is cooperative, so all its blocks must fit on the GPU at once.")
+    if (needs := needs_of(kernel.build.lowered)).threads:
+        lines.append(f"The block must be {{{needs.threads}, 1, 1}}, for {needs.owner}.")
     if isinstance(function.__doc__, str):
         lines += ["", inspect.cleandoc(function.__doc__)]
     return "\n".join(lines)

@@ -7,6 +7,7 @@ from typing import Any
 from numba.cuda import types
 
 from numba_ext import _abi
+from numba_ext._numba.block_needs import needs_of
 from numba_ext._numba.names import Type
 from numba_ext.aot._c_library import launch_name
 from numba_ext.aot._fatbin import Architectures
@@ -31,11 +32,14 @@ def manifest(name: str, kernels: Sequence[ExportedKernel], held: Architectures) 
 
 def _kernel(name: str, kernel: ExportedKernel) -> dict[str, Any]:
     named = zip(kernel.parameters, kernel.values, strict=True)
+    needs = needs_of(kernel.build.lowered)
     return {
         "name": kernel.name,
         "entry": kernel.entry,
         "c_function": launch_name(name, kernel),
         "cooperative": kernel.build.lowered.cooperative,
+        "block_dim": needs.threads or None,
+        "reserved_shared_bytes": needs.reserved_shared,
         "shared_memory_carveout": kernel.request.options.carveout_percent(),
         "parameter_bytes": _abi.buffer_size(kernel.parameters),
         "parameters": [{"name": each.name, **_value(value)} for each, value in named],

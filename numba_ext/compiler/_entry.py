@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from numba_ext._errors import Error, LinkError
 from numba_ext._numba import authors, frontend, results
+from numba_ext._numba.block_needs import BlockNeeds, needs_of, set_needs
 from numba_ext._numba.linkables import has_callbacks
 from numba_ext._store import Uncacheable
 from numba_ext.compiler._fingerprint import Fingerprint, link_digest
@@ -78,6 +79,7 @@ def make(
             if request.options.debug
         ],
         "lowered": results.describe(lowered),
+        "block": needs_of(lowered),
         "errors": {},
     }
     products = []
@@ -105,6 +107,7 @@ def restore(entry: list[bytes], request: Request, fingerprint: Fingerprint) -> R
         exceptions[code] = kind, ast.literal_eval(arguments), location and tuple(location)
     link = tuple(fingerprint.links[number] for number in facts["callbacks"])
     lowered = results.restore(facts["lowered"], request.arguments, link, exceptions)
+    set_needs(lowered.result.library, BlockNeeds(*facts["block"]))
     return Restored(request, lowered, facts, entry[1:])
 
 

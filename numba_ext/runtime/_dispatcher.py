@@ -218,7 +218,9 @@ class Dispatcher(Configurable, dispatch.DispatcherBase):
             function=loaded.function,
             event=context.ordering_event,
             max_threads=loaded.max_threads,
-            max_shared=loaded.max_dynamic_shared,
+            max_shared=loaded.max_dynamic_shared - loaded.needs.reserved_shared,
+            required_threads=loaded.needs.threads,
+            reserved_shared=loaded.needs.reserved_shared,
             forall_shared=loaded.forall[0],
             forall_block=loaded.forall[1],
         )

@@ -12,6 +12,7 @@ from cuda.core import ObjectCode, Stream
 
 from numba_ext import _abi
 from numba_ext._errors import LaunchError
+from numba_ext._numba.block_needs import needs_of
 from numba_ext._numba.dispatch import KernelBase
 from numba_ext._numba.names import global_compiler_lock
 from numba_ext.compiler import _compile
@@ -101,6 +102,7 @@ class Loaded:
         self.max_threads: int = attributes.max_threads_per_block
         self.static_shared: int = attributes.shared_size_bytes
         self.max_dynamic_shared: int = attributes.max_dynamic_shared_size_bytes
+        self.needs = needs_of(lowered)
         self.launch_bound = int(np.ravel(kernel.options.launch_bounds or 0)[0])
         self.forall = (0, 0)
         """The latest amount of shared memory that `forall` was given, and its block size."""
@@ -129,8 +131,8 @@ class Loaded:
     def forall_block(self, shared: int) -> int:
         known_shared, block = self.forall
         if not block or known_shared != shared:
-            best = self.kernel.occupancy.max_potential_block_size(shared, self.max_threads)
-            block = best.max_block_size
+            best = self.kernel.occupancy.max_potential_block_size
+            block = self.needs.threads or best(shared, self.max_threads).max_block_size
             self.forall = (shared, block)
         return block
 

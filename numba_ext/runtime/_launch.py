@@ -224,12 +224,15 @@ def _launch_config(kernel: Kernel, loaded: Loaded, configuration: Configuration)
         block = (block[0] or loaded.forall_block(shared), 1, 1)
         grid = (-(-configuration.tasks // block[0]), 1, 1)
     _limits.check_shape(kernel.name, grid, block)
+    _limits.check_block(loaded, block)
     _limits.check_threads(loaded, math.prod(block))
+    shared += loaded.needs.reserved_shared
 
     given = configuration.core_config
     if given is None:
         return LaunchConfig(grid, block=block, shmem_size=shared, is_cooperative=kernel.cooperative)
-    if given.is_cooperative or not kernel.cooperative:
+    is_cooperative = given.is_cooperative or kernel.cooperative
+    if is_cooperative == given.is_cooperative and not loaded.needs.reserved_shared:
         return given
     settings = {name: getattr(given, name) for name in _CONFIG_FIELDS}
-    return LaunchConfig(**{**settings, "is_cooperative": True})
+    return LaunchConfig(**{**settings, "is_cooperative": is_cooperative, "shmem_size": shared})

@@ -39,16 +39,29 @@ def check_shape(name: str, grid: tuple[int, ...], block: tuple[int, ...]) -> Non
 
 def reserve_shared(loaded: "Loaded", dynamic: int) -> None:
     """Opt in to more dynamic shared memory than the default, where the GPU has it."""
+    dynamic += loaded.needs.reserved_shared
     if dynamic <= loaded.max_dynamic_shared:
         return
     static, limit = loaded.static_shared, loaded.context.max_shared
     if static + dynamic > limit:
-        parts = f" ({static:,} B of it static)" if static else ""
+        shares = {"static": static, "for mathdx": loaded.needs.reserved_shared}
+        known = ", ".join(f"{size:,} B of it {use}" for use, size in shares.items() if size)
+        parts = f" ({known})" if known else ""
         raise LaunchError(
             f"{loaded.name} needs {static + dynamic:,} B of shared memory{parts}; this GPU allows "
             f"{limit:,}. Use smaller tiles."
         )
     loaded.allow_dynamic_shared(limit - static)
+
+
+def check_block(loaded: "Loaded", block: tuple[int, ...]) -> None:
+    threads, _, owner = loaded.needs
+    if threads and block != (threads, 1, 1):
+        asked = block[0] if block[1:] == (1, 1) else block
+        raise LaunchError(
+            f"{loaded.name} asks for a block of {asked} threads; {owner} needs exactly {threads}, "
+            "all along x. Launch with its block_dim."
+        )
 
 
 def check_threads(loaded: "Loaded", threads: int) -> None:

@@ -94,6 +94,9 @@ static bool fit_to_kernel(Request *shape, const LaunchFacts *facts)
             return false;
         shape->grid[0] = (unsigned)((shape->tasks - 1) / shape->block[0] + 1);
     }
+    if (facts->required_threads && (shape->block[0] != facts->required_threads ||
+                                    shape->block[1] != 1 || shape->block[2] != 1))
+        return false;
     return shape->grid[1] <= 65535 && shape->grid[2] <= 65535 && shape->block[0] <= 1024 &&
            shape->block[1] <= 1024 && shape->block[2] <= 64 &&
            shape->block[0] * shape->block[1] * shape->block[2] <= facts->max_threads &&
@@ -129,8 +132,9 @@ Outcome launch(Table *table, const Request *request, PyObject *const *args, Py_s
     refusal = foreign ? make_wait(stream, foreign, facts.event) : 0;
     if (!refusal)
         refusal = driver.launch(facts.function, shape.grid[0], shape.grid[1], shape.grid[2],
-                                shape.block[0], shape.block[1], shape.block[2], shape.shared,
-                                stream, NULL, facts.size ? extra : NULL);
+                                shape.block[0], shape.block[1], shape.block[2],
+                                shape.shared + facts.reserved_shared, stream, NULL,
+                                facts.size ? extra : NULL);
     if (!refusal && foreign)
         ordering_error = make_wait(foreign, stream, facts.event);
     Py_END_ALLOW_THREADS

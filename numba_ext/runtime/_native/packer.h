@@ -51,6 +51,8 @@ typedef struct {
     int device;
     void *function, *event;
     unsigned max_threads, max_shared, forall_block, forall_shared;
+    /* The only block size that will do, or 0; and what is added to the user's shared memory. */
+    unsigned required_threads, reserved_shared;
     size_t size;
 } LaunchFacts;
 

@@ -107,17 +107,19 @@ static bool parse_steps(Plan *plan, PyObject *steps, int word_count)
 static PyObject *table_learn(Table *self, PyObject *args, PyObject *kwargs)
 {
     static char *keywords[] = {"values", "steps", "size", "context", "device", "function", "event",
-                               "max_threads", "max_shared", "forall_block", "forall_shared", NULL};
+                               "max_threads", "max_shared", "forall_block", "forall_shared",
+                               "required_threads", "reserved_shared", NULL};
     PyObject *values, *steps;
     Py_ssize_t size;
     unsigned long long context = 0, function = 0, event = 0;
     Plan plan = {0};
     LaunchFacts *facts = &plan.facts;
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O!O!n|$KiKKIIII", keywords, &PyTuple_Type,
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O!O!n|$KiKKIIIIII", keywords, &PyTuple_Type,
                                      &values, &PyTuple_Type, &steps, &size, &context,
                                      &facts->device, &function, &event,
                                      &facts->max_threads, &facts->max_shared,
-                                     &facts->forall_block, &facts->forall_shared))
+                                     &facts->forall_block, &facts->forall_shared,
+                                     &facts->required_threads, &facts->reserved_shared))
         return NULL;
     facts->size = (size_t)size;
     facts->context = context;

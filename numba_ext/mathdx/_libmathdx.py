@@ -1,0 +1,93 @@
+"""Finding and loading libmathdx, and keeping its answers so that a later process need not."""
+
+import ctypes
+import functools
+import importlib.util
+import os
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from cuda import pathfinder
+
+from numba_ext import _store
+from numba_ext._errors import Error
+from numba_ext.linking import _target
+
+_OLDEST = (0, 5)
+_INSTALL = 'Install it with: pip install "numba-ext[cu13,mathdx]"'
+_SEARCH_VARIABLES = ("CONDA_PREFIX", "CUDA_HOME", "CUDA_PATH", "LD_LIBRARY_PATH")
+# A library's build ID is well within this.
+_HEAD_BYTES = 64 << 10
+
+
+@functools.cache
+def identity() -> bytes:
+    """Differs between any two builds of libmathdx. Raises Error if there is none."""
+    if importlib.util.find_spec("nvmath") is None:
+        raise Error(f"numba_ext.mathdx needs nvmath-python and libmathdx. {_INSTALL}")
+    note = None if _is_loaded() else _store.read(_note_key())
+    if note and digest_of_file(os.fsdecode(note[0])) == note[1]:
+        return note[1]
+    return _load()
+
+
+@functools.cache
+def bindings() -> Any:
+    """`nvmath.bindings.mathdx`, ready to use."""
+    if identity() != _load():
+        raise Error("libmathdx was replaced while this program ran. Start it again.")
+    from nvmath.bindings import mathdx
+
+    return mathdx
+
+
+def remembered(question: str, answer: Callable[[], list[bytes]]) -> list[bytes]:
+    """`question` must name all that the answer depends on, apart from libmathdx itself."""
+    key = _store.digest(["libmathdx", identity(), question])
+    if (known := _store.read(key)) is None:
+        known = answer()
+        _store.write(key, known)
+    return known
+
+
+def digest_of_file(path: str) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            return _store.digest([str(os.fstat(file.fileno()).st_size), file.read(_HEAD_BYTES)])
+    except OSError:
+        return b""
+
+
+@functools.cache
+def _load() -> bytes:
+    # libmathdx compiles with whichever NVRTC is loaded, which must be the one that we link for.
+    if _target.nvrtc_version()[0] != 13:
+        raise Error(f"numba_ext.mathdx needs CUDA 13, not {_target.toolkit_name()}. {_INSTALL}")
+    try:
+        path = str(pathfinder.load_nvidia_dynamic_lib("mathdx").abs_path)
+        from nvmath.bindings import mathdx
+
+        version = mathdx.get_version_ex()
+    except (ImportError, OSError, RuntimeError) as error:
+        raise Error(f"numba_ext.mathdx cannot load libmathdx. {_INSTALL}") from error
+    if version[:2] < _OLDEST or not hasattr(mathdx, "cufftdx_finalize_codes"):
+        raise Error(f"numba_ext.mathdx needs libmathdx 0.5 and nvmath-python 1.1. {_INSTALL}")
+    note = [os.fsencode(path), digest_of_file(path)]
+    if _store.read(_note_key()) != note:
+        _store.write(_note_key(), note)
+    return note[1]
+
+
+def _is_loaded() -> bool:
+    try:
+        ctypes.CDLL("libmathdx.so.0", os.RTLD_NOLOAD)
+    except OSError:
+        return False
+    return True
+
+
+def _note_key() -> bytes:
+    """All that decides where cuda.pathfinder looks."""
+    settings = (os.environ.get(name, "") for name in _SEARCH_VARIABLES)
+    return _store.digest(["where libmathdx is", sys.prefix, *settings])
