@@ -203,7 +203,8 @@ class Problem:
         if case.kind == "convolution":
             x, spectrum, y = random(case.batch, n), random(n), random(case.batch, n)
             self.tensors, self.result = (x, spectrum, y), y
-            self.pytorch = lambda: torch.fft.ifft(torch.fft.fft(x).mul_(spectrum))
+            scaled = spectrum / n  # This spares PyTorch a fourth pass over the data.
+            self.pytorch = lambda: torch.fft.ifft(torch.fft.fft(x).mul_(scaled), norm="forward")
             self.exact = torch.fft.ifft(torch.fft.fft(x.cdouble()) * spectrum.cdouble())
         elif case.kind == "gemm":
             a, b, c = self.tensors = [random(case.batch, n, n) for _ in range(3)]

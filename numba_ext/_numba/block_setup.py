@@ -56,7 +56,7 @@ def _fit(kernel: ir.Function, library: Any, is_ours: bool, launch_bounds: Any) -
         )
     # How much static shared memory a user's library has is not known before the link.
     has_library = any(
-        isinstance(item, StockLinkable) and not _is_for_blocks(item)
+        isinstance(item, StockLinkable) and not isinstance(item, BlockRoutine)
         for item in library._linking_files
     )
     is_dynamic = static > _MAX_STATIC or (is_ours and has_library)
@@ -67,12 +67,9 @@ def _fit(kernel: ir.Function, library: Any, is_ours: bool, launch_bounds: Any) -
     set_needs(library, BlockNeeds(threads, reserved, routines[0].owner))
 
 
-def _is_for_blocks(item: object) -> bool:
-    return isinstance(item, BlockRoutine)
-
-
 def _routines(library: Any) -> list[BlockRoutine]:
-    return sorted(filter(_is_for_blocks, library._linking_files), key=lambda each: each.owner)
+    found = (item for item in library._linking_files if isinstance(item, BlockRoutine))
+    return sorted(found, key=lambda each: (each.threads, each.owner))
 
 
 def _one_block_size(name: str, routines: Sequence[BlockRoutine]) -> int:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from cuda import core
 
 from numba_ext._errors import Error, LinkError
+from numba_ext._numba.block_needs import needs_of
 from numba_ext._numba.frontend import module_that_keeps
 from numba_ext.aot import _ptx
 from numba_ext.aot._kernel import ExportedKernel, require_free
@@ -111,7 +112,9 @@ def _optimised(build: Build, fixed: Sequence[Piece]) -> str:
     lto = [piece for piece in build.plan.pieces if piece.is_lto]
     is_entangled = outside and any(outside & symbols_of(piece).keys() for piece in lto)
     flags = [KEEP_UNUSED] if is_entangled else []
-    return build.plan.as_ptx(build.inputs, *flags).data.decode("latin-1")
+    ptx = build.plan.as_ptx(build.inputs, *flags).data.decode("latin-1")
+    uses_mathdx = needs_of(build.lowered).threads
+    return _ptx.without_unused_variables(ptx) if uses_mathdx and not is_entangled else ptx
 
 
 def _link(name: str, builds: dict[str, Build], program: _ptx.Program, cubins: list[Piece]) -> bytes:

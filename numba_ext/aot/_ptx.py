@@ -4,6 +4,7 @@ The driver loads one entry of a fatbin, so all kernels must share it. Each is op
 first, with its own options and its own copy of what it links, as it is in Python.
 """
 
+import collections
 import itertools
 import os
 import re
@@ -16,6 +17,13 @@ from numba_ext.linking._symbols import Symbols
 
 # An array that Python code has captured. Nothing writes to it.
 _TABLE = re.compile(r"\.const\b[^=]*\b__nx\d+_data\b")
+_OWN_VARIABLE = re.compile(r"^(?:\.weak )?\.(?:global|const) [^\n=]*?\b(_Z\w+)[^\n]*;\n", re.M)
+
+
+def without_unused_variables(ptx: str) -> str:
+    """Those of C++ that no other module can need. libmathdx leaves megabytes of tables."""
+    uses = collections.Counter(re.findall(r"\b_Z\w+", ptx))
+    return _OWN_VARIABLE.sub(lambda found: found[0] if uses[found[1]] > 1 else "", ptx)
 
 
 def with_options(ptx: str, entry: str, fma: bool, max_registers: int | None) -> str:

@@ -88,7 +88,7 @@ def probe(pieces: Sequence[Piece], functions: set[str]) -> Symbols:
     arch = _earliest_arch(pieces)
 
     def keeping(names: set[str]) -> Symbols:
-        keeper = Piece.of("<probe>", "ltoir", arch, _keeping(tuple(sorted(names)), arch))
+        keeper = Piece.of("<probe>", "ltoir", arch, ltoir_that_keeps(tuple(sorted(names)), arch))
         return _lower([*pieces, keeper])
 
     # To keep a variable as a function fails, and makes LLVM print a line. Finding the variables
@@ -111,7 +111,7 @@ def _lower(pieces: Sequence[Piece], *flags: str) -> Symbols:
 
 
 @functools.lru_cache(64)
-def _keeping(functions: tuple[str, ...], arch: str) -> bytes:
+def ltoir_that_keeps(functions: tuple[str, ...], arch: str) -> bytes:
     """LTO-IR that refers to functions whatever their types are."""
     from numba_ext._numba.frontend import module_that_keeps
 

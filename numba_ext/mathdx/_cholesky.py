@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from numba_ext import _store
 from numba_ext.mathdx import _descriptors, _libmathdx
 from numba_ext.mathdx._descriptors import Operators
 from numba_ext.mathdx._operation import (
@@ -39,7 +38,6 @@ class Cholesky(Operation):
 
     __module__ = "numba_ext.mathdx"
     _glue = "cholesky.cu"
-    _is_row_major = False
 
     def __init__(self, n: int, dtype: Any, *, block_dim: int | None = None) -> None:
         self._sizes = (whole("Cholesky", "n", n),)
@@ -83,13 +81,12 @@ class Cholesky(Operation):
     def _defines(self) -> Defines:
         symbols = zip(("FACTOR", "SOLVE_ONE", "SOLVE_MANY"), self._recipe(0), strict=True)
         sizes: Defines = {"N": self._sizes[0], "STRIDE": self._stride, "MANY": _COLUMNS_AT_ONCE}
-        return {**sizes, **dict(symbols), "ROW_MAJOR": int(self._is_row_major)}
+        return {**sizes, **dict(symbols)}
 
     def _recipe(self, capability: int) -> dict[str, Operators]:
-        n, label = self._sizes[0], _store.digest([repr(self)]).hex()[:16]
-        order = "ROW" if self._is_row_major else "COL"
+        (n,) = self._sizes
         return {
-            f"cusolverdx_{label}_{function}{columns}": {
+            f"__nx_{self._label}_{function}{columns}": {
                 "API": "CusolverdxApi.SMEM",
                 "EXECUTION": "CommondxExecution.BLOCK",
                 "FUNCTION": f"CusolverdxFunction.{function}",
@@ -98,10 +95,7 @@ class Cholesky(Operation):
                 "SIZE": [n, n, columns],
                 "PRECISION": _descriptors.precision_of(self._dtype),
                 "FILL_MODE": "CusolverdxFillMode.LOWER",
-                "ARRANGEMENT": [
-                    f"CusolverdxArrangement.{order}_MAJOR",
-                    "CusolverdxArrangement.COL_MAJOR",
-                ],
+                "ARRANGEMENT": ["CusolverdxArrangement.COL_MAJOR"] * 2,
                 "LEADING_DIMENSION": [self._stride] * 2,
                 "BLOCK_DIM": [self._threads, 1, 1],
             }

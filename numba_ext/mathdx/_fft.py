@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from numba_ext import _store
 from numba_ext.mathdx import _descriptors, _libmathdx
 from numba_ext.mathdx._descriptors import Operators
 from numba_ext.mathdx._operation import (
@@ -22,7 +21,7 @@ from numba_ext.mathdx._operation import (
 
 # This only chooses among implementations, all of which run on any GPU. It has the most sizes.
 _TUNED_FOR = 900
-_BEST_HELD = {"complex64": 16, "complex128": 8}
+_BEST_HELD = 16
 
 
 class _Variant(NamedTuple):
@@ -40,7 +39,7 @@ class FFT(Operation):
     Parameters
     ----------
     size : int
-        From 2 to 16,384 for complex64 and to 8,192 for complex128, and some larger ones.
+        Any from 2 to 8,192, and a few larger ones such as 10,000 and 16,384.
     dtype
         complex64 or complex128.
     block_dim, elements_per_thread : int, optional
@@ -89,10 +88,9 @@ class FFT(Operation):
     def _choose(self, threads: Any, held: Any) -> _Variant:
         variants = _variants(*self._sizes, self._dtype)
         if not variants:
-            most = 2**17 // self._dtype.itemsize
             raise ValueError(
                 f"libmathdx has no {self._title}: it would not fit in one block's registers and "
-                f"shared memory. It has every size up to {most:,}, and {2 * most:,}."
+                "shared memory. It has every size up to 8,192, and a few larger such as 16,384."
             )
         if threads is not None:
             threads = whole("FFT", "block_dim", threads)
@@ -106,9 +104,12 @@ class FFT(Operation):
                 f"{' and '.join(f'{name}={value}' for name, value in asked.items() if value)}. "
                 f"Its pairs of block_dim and elements_per_thread are {_pairs(variants)}."
             )
-        # A block of less than a warp leaves lanes idle, which costs more than anything else.
-        best = _BEST_HELD[self._dtype.name]
-        return min(fitting, key=lambda x: (-min(x.threads, WARP), abs(x.held - best)))
+        return min(fitting, key=self._cost)
+
+    def _cost(self, variant: _Variant) -> tuple[int, bool, int]:
+        """Idle lanes cost most. One warp is best, where registers allow: it waits for no other."""
+        is_one_warp = variant.threads == WARP and variant.held * self._dtype.itemsize <= 256
+        return max(WARP - variant.threads, 0), not is_one_warp, abs(variant.held - _BEST_HELD)
 
     def _options(self) -> dict[str, int]:
         return {"elements_per_thread": self.elements_per_thread}
@@ -129,9 +130,8 @@ class FFT(Operation):
         return {**sizes, "FORWARD": forward, "INVERSE": inverse}
 
     def _recipe(self, capability: int) -> dict[str, Operators]:
-        label = _store.digest([repr(self)]).hex()[:16]
         return {
-            f"cufftdx_{label}_{direction}": _operators(
+            f"__nx_{self._label}_{direction}": _operators(
                 self._sizes[0], self._dtype, direction, self.elements_per_thread
             )
             for direction in ("FORWARD", "INVERSE")

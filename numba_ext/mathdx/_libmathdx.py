@@ -12,7 +12,7 @@ from cuda import pathfinder
 
 from numba_ext import _store
 from numba_ext._errors import Error
-from numba_ext.linking import _target
+from numba_ext.linking import _target, _toolchain
 
 _OLDEST = (0, 5)
 _INSTALL = 'Install it with: pip install "numba-ext[cu13,mathdx]"'
@@ -61,6 +61,7 @@ def digest_of_file(path: str) -> bytes:
 
 @functools.cache
 def _load() -> bytes:
+    _toolchain.recalled()  # It notes which tools a process finds before it has loaded any.
     # libmathdx compiles with whichever NVRTC is loaded, which must be the one that we link for.
     if _target.nvrtc_version()[0] != 13:
         raise Error(f"numba_ext.mathdx needs CUDA 13, not {_target.toolkit_name()}. {_INSTALL}")

@@ -3,7 +3,7 @@
 import functools
 import json
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from cuda import pathfinder
@@ -14,12 +14,15 @@ from numba_ext._numba.block_setup import BlockRoutine
 from numba_ext.linking._containers import Compiled
 from numba_ext.linking._content import Content, Linkable
 from numba_ext.linking._library import Library
+from numba_ext.linking._link import run_linker
 from numba_ext.linking._pieces import Piece
-from numba_ext.linking._target import Arch
+from numba_ext.linking._symbols import ltoir_that_keeps
+from numba_ext.linking._target import Arch, Target
 from numba_ext.mathdx import _libmathdx
 from numba_ext.mathdx._operation import Defines, Operation
 
 _GLUE = Path(__file__).with_name("glue")
+_NOTHING = Piece.of("<nothing>", "ptx", "sm_75", b".version 8.0\n.target sm_75\n.address_size 64\n")
 _C_TYPES = {
     "float16": "Half",
     "float32": "float",
@@ -32,9 +35,9 @@ _C_TYPES = {
 @dataclass(frozen=True)
 class Routine(Linkable, BlockRoutine):
     _content: Content
-    owner: str = field()
-    threads: int = field()
-    scratch_bytes: int = field()
+    owner: str
+    threads: int
+    scratch_bytes: int
 
 
 def routines(operation: Operation, scratch_bytes: int) -> list[Routine]:
@@ -45,26 +48,46 @@ def routines(operation: Operation, scratch_bytes: int) -> list[Routine]:
     ]
 
 
-def prefix_of(operation: Operation) -> str:
-    """Of the glue's symbols."""
-    return f"__nx_{type(operation).__name__}_{_store.digest([repr(operation)]).hex()[:16]}_"
+def symbol_of(operation: Operation, method: str) -> str:
+    """In the glue."""
+    return f"__nx_{operation._label}_{method.strip('_')}"
 
 
 @functools.cache
 def _contents(operation: Operation) -> list[Content]:
-    """The first is like a fatbin whose entries are made when they are read."""
-    content = Content(operation._title, "fatbin", repr(operation).encode())
-    content.compiled = Compiled(
-        [
-            [
-                Piece(name, "ltoir", Arch(each), functools.partial(make, operation, each))
-                for each in operation._capabilities
-            ]
-            for name, make in ((content.name, _glue), (f"libmathdx's {content.name}", _code))
-        ]
-    )
-    fatbin = operation._fatbin()
-    return [content, Content.from_bytes(fatbin, "libmathdx's fatbin")] if fatbin else [content]
+    """Each is like a fatbin whose entries are made when they are read.
+
+    A link without LTO takes the PTX, where the glue holds all that it calls. From LTO-IR, such a
+    link would compile the whole solver, for minutes.
+    """
+    title, fatbin, codes = operation._title, operation._fatbin(), [_NOTHING]
+    glues: list[Piece] = []
+    support = [_support(fatbin)] if fatbin else []
+    for capability in operation._capabilities:
+        arch = Arch(capability)
+        glue = Piece(title, "ltoir", arch, functools.partial(_glue, operation, capability))
+        code = functools.partial(_code, operation, capability)
+        codes.append(Piece(f"libmathdx's {title}", "ltoir", arch, code))
+        parts = [glue, codes[-1], *(each.compiled.pieces[0] for each in support)]
+        glues += glue, Piece(title, "ptx", arch, functools.partial(_as_ptx, operation, parts))
+    content = Content(title, "fatbin", repr(operation).encode())
+    content.compiled = Compiled([glues, codes])
+    return [content, *support]
+
+
+@functools.cache
+def _support(fatbin: bytes) -> Content:
+    content = Content.from_bytes(fatbin, "libmathdx's fatbin")
+    for module in content.compiled.modules:
+        module.append(_NOTHING)
+    return content
+
+
+def _as_ptx(operation: Operation, parts: list[Piece]) -> bytes:
+    arch = str(parts[0].arch)
+    kept = tuple(symbol_of(operation, name) for name in operation._methods())
+    keeper = Piece.of("<keeper>", "ltoir", arch, ltoir_that_keeps(kept, arch))
+    return run_linker([*parts, keeper], Target(arch), "ptx", "-optimize-unused-variables")[0]
 
 
 def _code(operation: Operation, capability: int) -> bytes:
@@ -73,7 +96,7 @@ def _code(operation: Operation, capability: int) -> bytes:
 
 def _glue(operation: Operation, capability: int) -> bytes:
     defines = {
-        "PREFIX": prefix_of(operation),
+        "PREFIX": symbol_of(operation, ""),
         "TITLE": f'"{operation._title}"',
         "ITEM": _C_TYPES[operation._dtype.name],
         "THREADS": operation.block_dim,

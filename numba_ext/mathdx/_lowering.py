@@ -69,7 +69,7 @@ class _Call:
             arguments += spell(emit, numba_type, value)
         for routine in _linked.routines(self._operation, method.scratch_bytes):
             emit.link(routine)
-        symbol = _linked.prefix_of(self._operation) + self._name.strip("_")
+        symbol = _linked.symbol_of(self._operation, self._name)
         function = emit.declare(symbol, cgutils.int32_t, (each.type for each in arguments))
         # A real call would put `held` in memory, and hide which space each array is in.
         status = emit.builder.call(function, arguments, attrs=("alwaysinline", "convergent"))

@@ -22,8 +22,8 @@ from numba_ext.mathdx._operation import (
 
 _CHUNK = 16
 # How many items of the result a thread should have.
-_BEST_SHARE = {"float16": 32, "float32": 16, "float64": 16, "complex64": 8, "complex128": 8}
-_MOST_BY_DEFAULT = 512
+_BEST_SHARE = {"float16": 32, "float32": 8, "float64": 8, "complex64": 8, "complex128": 8}
+_MOST_BY_DEFAULT = 256
 
 _TENSORS = {"A": "SUGGESTED_SMEM_A", "B": "SUGGESTED_SMEM_B", "C": "SUGGESTED_RMEM_C"}
 _FUNCTIONS = {

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple, NoReturn
 import numpy as np
 from numba.cuda import types
 
+from numba_ext import _store
 from numba_ext._numba.names import IN_SIMULATOR, Type
 from numba_ext.mathdx import _libmathdx
 
@@ -80,6 +81,11 @@ class Operation(abc.ABC):
     @property
     def _title(self) -> str:
         return f"{type(self).__name__}({', '.join(map(str, self._sizes))}, {self._dtype})"
+
+    @property
+    def _label(self) -> str:
+        """For symbols."""
+        return f"{type(self).__name__}_{_store.digest([repr(self)]).hex()[:16]}"
 
     def _require_room(self) -> None:
         needed = max(method.scratch_bytes for method in self._methods().values())

@@ -8,10 +8,7 @@ namespace {
 
 constexpr int MATRIX_BYTES = (N * STRIDE * sizeof(Item) + 15) / 16 * 16;
 
-INLINE Item &in_tile(Item *tile, int row, int column)
-{
-    return ROW_MAJOR ? tile[row * STRIDE + column] : tile[column * STRIDE + row];
-}
+INLINE Item &in_tile(Item *tile, int row, int column) { return tile[column * STRIDE + row]; }
 
 template <class Action> INLINE void for_each_place(View a, Action action)
 {
