@@ -79,19 +79,19 @@ def test_the_users_shared_memory_is_left_alone(n, static):
     cholesky = mathdx.Cholesky(n, "float32")
 
     @cuda.jit(device=True)
-    def dynamic():
-        return cuda.shared.array(0, np.uint8)
+    def dynamic_size():
+        return cuda.shared.array(0, np.uint8).size
 
     @nx.jit
     def kernel(a, report):
-        fixed, rest = cuda.shared.array(static, np.int32), dynamic()
+        fixed, rest = cuda.shared.array(static, np.int32), cuda.shared.array(0, np.uint8)
         first, step = cuda.threadIdx.x, cholesky.block_dim
         for i in range(first, static, step):
             fixed[i] = i
         for i in range(first, rest.size, step):
             rest[i] = i % 251
         cholesky.factor(a[cuda.blockIdx.x])
-        report[0, 0], report[0, 1] = rest.size, cuda.shared.array(0, np.uint8).size
+        report[0, 0], report[0, 1] = rest.size, dynamic_size()
         for i in range(first, static, step):
             cuda.atomic.add(report, (0, 2), fixed[i] != i)
         for i in range(first, rest.size, step):
@@ -99,7 +99,7 @@ def test_the_users_shared_memory_is_left_alone(n, static):
 
     @nx.jit
     def another(report):
-        report[0] = dynamic().size
+        report[0] = dynamic_size()
 
     for size in 0, 1001, 100_000, 1001:
 
