@@ -1,8 +1,8 @@
 // Cholesky. Shared memory holds the matrix, and after it the status or some columns of b.
 
-GENERATED FACTOR(void *a, int *info);
-GENERATED SOLVE_ONE(void *a, void *b);
-GENERATED SOLVE_MANY(void *a, void *b);
+GENERATED FACTOR(Item *a, int *info);
+GENERATED SOLVE_ONE(const Item *a, Item *b);
+GENERATED SOLVE_MANY(const Item *a, Item *b);
 
 namespace {
 
