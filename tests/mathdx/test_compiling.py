@@ -90,6 +90,21 @@ def test_plain_numba_requires_the_block_and_cannot_reserve_shared_memory():
         cuda.compile_ptx(with_users_shared(12 * 1024), "void(float32[:, :])", cc=(8, 0))
 
 
+def test_a_library_can_have_all_the_static_shared_memory():
+    source = """extern "C" __device__ float crowd(int i) {
+        __shared__ volatile float all[12 * 1024];
+        all[threadIdx.x] = i;
+        return all[i];
+    }"""
+    crowd = nx.Library.from_source(source).declare("crowd", "float32(int32)")
+    cholesky = mathdx.Cholesky(8, "float32")
+
+    def kernel(a):
+        a[0, 0] = crowd(cholesky.factor(a))
+
+    assert ".extern .shared" in nx.compile(kernel, "void(float32[:, :])").ptx
+
+
 def test_a_debug_kernel_links():
     compiled = nx.compile(factor_with(mathdx.Cholesky(8, "float32")), FACTOR, debug=True)
     assert ".reqntid 32, 1, 1" in compiled.ptx
