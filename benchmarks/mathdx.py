@@ -274,28 +274,36 @@ def seconds_to_start():
     return time.perf_counter() - start
 
 
-def main():
+def start_pytorch():
+    import torch
+
     warnings.simplefilter("ignore")
+    torch.manual_seed(0)
+    for case in CASES:
+        Problem(case._replace(batch=2)).pytorch()  # It loads its libraries at their first use.
+    return torch.cuda.get_device_name()
+
+
+def main():
+    # Kernels run only in workers: as __main__, they would have another key in the cache.
     spawn = multiprocessing.get_context("spawn")
+    timer = ProcessPoolExecutor(1, spawn)
+    name = timer.submit(start_pytorch)
     with ProcessPoolExecutor(2 * len(CASES), spawn) as pool:
         filled, peers = pool.map(build_ours, CASES), pool.map(build_nvmath, CASES)
-        import torch
-
-        torch.manual_seed(0)
-        name = torch.cuda.get_device_name()
         _, peers = list(filled), list(peers)
     with ProcessPoolExecutor(1, spawn) as pool:
         start = pool.submit(seconds_to_start).result()
+    print(f"A second process starts all {len(CASES)} kernels in {start:.2f} s")
     missed = ["starting"] * (start > START_LIMIT)
     columns = "ours", "nvmath", "PyTorch", "speed-up", "target", "error"
-    print(f"{name}\n{'ms':40}", *(f"{column:>8}" for column in columns))
-    for case, peer in zip(CASES, peers, strict=True):
-        times, errors = compare(case, peer)
+    print(f"{name.result()}\n{'ms':40}", *(f"{column:>8}" for column in columns))
+    for case, (times, errors) in zip(CASES, timer.map(compare, CASES, peers), strict=True):
         figures = *times, times[2] / times[0], case.target
         print(f"{case!s:40}", *(f"{figure:8.3f}" for figure in figures), f"{errors[0]:8.1e}")
         missed += [f"{case}, against PyTorch"] * (times[2] / times[0] < case.target)
         missed += [f"{case}, against nvmath.device"] * (times[0] > times[1])
-    print(f"A second process starts all {len(CASES)} kernels in {start:.2f} s")
+    timer.shutdown()
     print("missed:", "; ".join(missed) or "nothing")
     return bool(missed)
 

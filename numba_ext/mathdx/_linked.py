@@ -113,7 +113,7 @@ def _generated(operation: Operation, capability: int) -> tuple[bytes, Defines]:
     def generate() -> list[bytes]:
         api, start = _libmathdx.bindings(), time.monotonic()
         _store.log.warning(
-            "libmathdx is generating %s for sm_%d and later. That can take up to a minute, "
+            "libmathdx is generating %s for sm_%d and later. That can take a minute, "
             "and the result is cached.",
             *(operation._title, capability),
         )
