@@ -1,7 +1,7 @@
 """GPU time of fused FFT convolution, batched GEMM and batched Cholesky, beside PyTorch and
 nvmath.device at its defaults; and how long a second process takes to start.
 
-Needs a GPU with 16 GB, PyTorch and the mathdx extra. Exits with 1 if a target is missed.
+Needs a GPU with 32 GB, PyTorch and the mathdx extra. Exits with 1 if a target is missed.
 """
 
 import multiprocessing
