@@ -33,13 +33,13 @@ def manifest(name: str, kernels: Sequence[ExportedKernel], held: Architectures) 
 def _kernel(name: str, kernel: ExportedKernel) -> dict[str, Any]:
     named = zip(kernel.parameters, kernel.values, strict=True)
     needs = needs_of(kernel.build.lowered)
+    block = {"block_dim": needs.threads, "reserved_shared_bytes": needs.reserved_shared}
     return {
         "name": kernel.name,
         "entry": kernel.entry,
         "c_function": launch_name(name, kernel),
         "cooperative": kernel.build.lowered.cooperative,
-        "block_dim": needs.threads or None,
-        "reserved_shared_bytes": needs.reserved_shared,
+        **(block if needs.threads else {}),
         "shared_memory_carveout": kernel.request.options.carveout_percent(),
         "parameter_bytes": _abi.buffer_size(kernel.parameters),
         "parameters": [{"name": each.name, **_value(value)} for each, value in named],
