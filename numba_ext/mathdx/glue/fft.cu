@@ -1,7 +1,7 @@
 // FFT. Thread t holds the items t, t + THREADS, and so on, up to SIZE.
 
-GENERATED FORWARD(void *held, void *scratch);
-GENERATED INVERSE(void *held, void *scratch);
+GENERATED FORWARD(Aligned *held, void *scratch);
+GENERATED INVERSE(Aligned *held, void *scratch);
 
 namespace {
 
