@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 from llvmlite import ir
 from numba import cuda
-from numba.cuda import compiler, dispatcher, lowering, types
-from numba.cuda.core.targetconfig import ConfigStack
+from numba.cuda import compiler, dispatcher, types
 from numba.cuda.cudadrv import libs, nvvm
 from numba.cuda.memory_management.nrt import NRT_LIBRARY
 
+from numba_ext._numba.describing import ChooseLowering, choosing_with
 from numba_ext._numba.launch_readers import counting_launch_readers
 from numba_ext._numba.modules import (
     externals_of,
@@ -24,11 +24,7 @@ from numba_ext._numba.modules import (
 )
 from numba_ext._numba.names import DEBUGS_ALL, Type, cgutils, global_compiler_lock
 
-ChooseLowering = Callable[[Any, bool], Any]
-"""From a function, and whether it has `debug`, to a class or None."""
-
 _capability: ContextVar[tuple[int, int] | None] = ContextVar("capability", default=None)
-_choose_lowering: ContextVar[ChooseLowering | None] = ContextVar("lowering", default=None)
 _get_current_device = dispatcher.get_current_device
 
 
@@ -42,25 +38,14 @@ def _device_being_compiled_for() -> Any:
 dispatcher.get_current_device = _device_being_compiled_for
 
 
-def _start_lowering(context: Any, library: Any, fndesc: Any, function_ir: Any, **rest: Any) -> Any:
-    flags, choose = ConfigStack.top_or_none(), _choose_lowering.get()
-    has_debug = bool(flags and flags.debuginfo and not flags.dbg_directives_only)
-    ours = choose and choose(function_ir.func_id.func, has_debug)
-    return (ours or lowering.CUDALower)(context, library, fndesc, function_ir, **rest)
-
-
-# Stock ignores a pipeline of ours. Outside `compiling_for` the lowering is still its own.
-compiler.CUDANativeLowering.lowering_class = staticmethod(_start_lowering)
-
-
 @contextlib.contextmanager
 def compiling_for(capability: tuple[int, int], choose_lowering: ChooseLowering) -> Iterator[None]:
-    tokens = _capability.set(capability), _choose_lowering.set(choose_lowering)
+    token = _capability.set(capability)
     try:
-        yield
+        with choosing_with(choose_lowering):
+            yield
     finally:
-        _capability.reset(tokens[0])
-        _choose_lowering.reset(tokens[1])
+        _capability.reset(token)
 
 
 def capability_being_compiled_for() -> tuple[int, int] | None:

@@ -51,7 +51,10 @@ def fields_of(numba_type: Type, as_data: bool = False) -> list[Field]:
         members = list(zip(model._fields, model._members, strict=True))
     else:
         return []
-    placed = enumerate(zip(members, offsets_in(llvm_type), strict=True))
+    offsets = list(offsets_in(llvm_type))
+    if len(members) != len(offsets):
+        return []  # An extension's model with a layout of its own.
+    placed = enumerate(zip(members, offsets, strict=True))
     return [Field(*member, position, offset) for position, (member, offset) in placed]
 
 

@@ -12,7 +12,8 @@ from numba.cuda import lowering, types
 from numba.cuda.core import ir as numba_ir
 
 from numba_ext._numba import versions
-from numba_ext._numba.names import Type, Value
+from numba_ext._numba.authors import is_users
+from numba_ext._numba.names import Type, Value, cgutils
 from numba_ext._numba.places import Place, find_places
 
 _HAS_VALUE = (types.IntegerLiteral, types.BooleanLiteral)
@@ -38,9 +39,10 @@ class Described(Undescribed, abc.ABC):
     def init(self) -> None:
         super().init()
         self.def_line = self._find_def()
-        self.variables = versions.Variables(self.func_ir.func_id.func.__code__, self.blocks)
+        self.variables = versions.Variables(self.func_ir.func_id.func, self.blocks)
         self.blocks = self.variables.blocks
         self._places = dict(find_places(self.variables, self.func_ir.loc, self.def_line))
+        self._needs_constants = False
         self._read: set[int] = set()
         self.context.cast = functools.partial(self._cast, self.context.cast)
 
@@ -71,6 +73,9 @@ class Described(Undescribed, abc.ABC):
     @abc.abstractmethod
     def write(self, version: str, value: Value, is_assignment: bool) -> None:
         """Unless `is_assignment`, an unbound variable stays unbound."""
+
+    @abc.abstractmethod
+    def is_bound(self, version: str) -> Value: ...
 
     @abc.abstractmethod
     def unbind(self, version: str) -> None: ...
@@ -114,7 +119,16 @@ class Described(Undescribed, abc.ABC):
     def loadvar(self, name: str) -> Value:
         if name not in self.variables.names:
             return super().loadvar(name)
+        numba_type = self.typeof(name)
+        if isinstance(numba_type, _HAS_VALUE) and self._needs_constants:
+            return self._constant(numba_type)
         value = self.read(name)
+        if isinstance(numba_type, _HAS_VALUE):
+            # Other builds have the literal even on a branch that never assigned it.
+            is_kept = self.builder.or_(
+                self.is_bound(name), cgutils.is_not_null(self.builder, value)
+            )
+            value = self.builder.select(is_kept, value, self._constant(numba_type))
         self._read.add(id(value))
         return value
 
@@ -126,8 +140,23 @@ class Described(Undescribed, abc.ABC):
         is_computed = id(value) in self._read or isinstance(value, ir.Argument)
         if isinstance(numba_type, _HAS_VALUE) and not is_computed:
             # An extension may return anything for a literal, since stock never looks.
-            value = self.context.get_constant(numba_type.literal_type, numba_type.literal_value)
+            value = self._constant(numba_type)
         self.write(name, value, is_assignment=True)
+
+    def _constant(self, literal: Type) -> Value:
+        return self.context.get_constant(literal.literal_type, literal.literal_value)
+
+    def lower_call(self, resty: Type, expr: Any) -> Value:
+        # A user's code generator may need a literal as a constant, for an operand of PTX.
+        templates = getattr(self.typeof(expr.func.name), "templates", ())
+        is_device_function = isinstance(self.typeof(expr.func.name), types.Dispatcher)
+        self._needs_constants = not is_device_function and any(
+            is_users(getattr(each, "_definition_func", each.key)) for each in templates
+        )
+        try:
+            return super().lower_call(resty, expr)
+        finally:
+            self._needs_constants = False
 
     def _cast(
         self, cast: Callable[..., Value], builder: Any, val: Value, fromty: Type, toty: Type

@@ -31,7 +31,8 @@ def find_places(variables: Variables, start: Any, def_line: int) -> Iterator[tup
         return line._replace(copy=by_block[label])
 
     def spelled(inst: Any) -> Place | None:
-        if not _is_spelled(inst):
+        # literal_unroll inlines code that it has made from text.
+        if not _is_spelled(inst) or inst.loc.filename == "<string>" != start.filename:
             return None
         is_start = (inst.loc.filename, inst.loc.line) == (start.filename, start.line)
         return Place(inst.loc.filename, def_line if is_start else inst.loc.line)

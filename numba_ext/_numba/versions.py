@@ -1,20 +1,16 @@
 """Finding Python's variables in Numba's IR, where each is split into versions: x, x.1, x.2."""
 
 import copy
-import re
 from collections import Counter
 from collections.abc import Iterator
-from types import CodeType
 from typing import Any
 
 from numba.cuda.core import analysis, ir
 
 from numba_ext._numba.authors import is_trusted_file
+from numba_ext._numba.describing import origin_of
 
 Blocks = dict[int, Any]
-
-# Inlining makes "f_v3_x" of x in f. Numba's own are "f_v3__v12call" and "f_v3_bool12".
-_INLINED = re.compile(r"(?!.*_v\d+__v|.*_bool\d+$)(?:\w*_v\d+_)?(\w+?)_v\d+_(\w+)")
 
 
 def _base(version: str) -> str:
@@ -36,28 +32,25 @@ def is_join(inst: Any) -> bool:
     return isinstance(inst, ir.assign_types) and (is_copy(inst) or is_undefined(inst))
 
 
-def _find_names(code: CodeType, blocks: Blocks) -> dict[str, str]:
+def _find_names(function: Any, blocks: Blocks) -> dict[str, str]:
     """An inlined function's variable gets that function's name too, if another has its own."""
-    own = {*code.co_varnames, *code.co_cellvars}
     owners: dict[str, tuple[str, str]] = {}
     for inst in (each for block in blocks.values() for each in block.find_insts(ir.assign_types)):
-        base = _base(inst.target.name)
-        if base in own:
-            owners[inst.target.name] = "", base
-        elif (found := _INLINED.fullmatch(base)) and not is_trusted_file(inst.loc.filename):
-            owners[inst.target.name] = found[1].rpartition("_locals__")[2], found[2]
+        origin = origin_of(inst.target.name, function)
+        if origin and not (origin[0] and is_trusted_file(inst.loc.filename)):
+            owners[inst.target.name] = origin
     counts = Counter(name for _, name in {*owners.values()})
     return {
-        version: f"{function}${name}" if function and counts[name] > 1 else name
-        for version, (function, name) in owners.items()
+        version: f"{inlined}${name}" if inlined and counts[name] > 1 else name
+        for version, (inlined, name) in owners.items()
     }
 
 
 class Variables:
     """A function's blocks, rewritten so that the versions of a variable can share storage."""
 
-    def __init__(self, code: CodeType, blocks: Blocks) -> None:
-        self.names = _find_names(code, blocks)
+    def __init__(self, function: Any, blocks: Blocks) -> None:
+        self.names = _find_names(function, blocks)
         """Python's name for each version."""
         self.blocks: Blocks = {label: self._kept(block) for label, block in blocks.items()}
         self.arguments = self._take_arguments()

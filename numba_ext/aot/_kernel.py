@@ -10,6 +10,7 @@ from numba_ext._numba import frontend
 from numba_ext._numba.dispatch import declared_signatures
 from numba_ext._numba.linkables import has_callbacks, without_history
 from numba_ext._numba.modules import with_stable_names
+from numba_ext._numba.names import DEBUGS_ALL
 from numba_ext.aot import _values
 from numba_ext.aot._templates import from_template
 from numba_ext.compiler._build import Build
@@ -39,6 +40,8 @@ class ExportedKernel(NamedTuple):
         options = Options() if function is kernel else options_of(kernel)
         if options.device:
             raise TypeError(f"{name} is a device function; nx.compile gives its LTO-IR")
+        if DEBUGS_ALL:
+            raise _refusal(name, "NUMBA_EXT_DEBUG is set, as it is under `numba-ext debug`")
         if options.debug:
             raise _refusal(name, "debug=True raises its exceptions in Python; use lineinfo=True")
         request = Request.create(function, signature, options._replace(lto=True), arch)

@@ -24,7 +24,10 @@ _HOW_TO_GET = (
 
 
 def _name(option: str) -> str:
-    return option.lstrip("-").partition("=")[0]
+    """In full, since gdb takes the start of a long one."""
+    name, known = option.lstrip("-").partition("=")[0], _TAKE_A_VALUE.split()
+    longer = [each for each in known if each.startswith(name) and len(name) > 2]
+    return longer[0] if longer and name not in known else name
 
 
 def split(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
@@ -32,7 +35,7 @@ def split(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
     place = 0
     while place < len(arguments) and arguments[place].startswith("-"):
         option = arguments[place]
-        if option == "-m":
+        if option.startswith("-m"):
             break
         if option == "--" or _name(option) == "args":
             return [*arguments[:place]], [*arguments[place + 1 :]]
@@ -71,11 +74,11 @@ def run(arguments: Sequence[str]) -> int:
     if options == ["--extension"]:
         print(EXTENSION)
         return 0
-    if not program:
-        raise Error("name a script: numba-ext debug [cuda-gdb options] script.py [arguments]")
-    if not program[0].startswith("-") and not os.path.exists(program[0]):
-        raise Error(f"there is no script {program[0]}")
     names = set(map(_name, options))
+    if not program and "version" not in names:
+        raise Error("name a script: numba-ext debug [cuda-gdb options] script.py [arguments]")
+    if program and not program[0].startswith("-") and not os.path.exists(program[0]):
+        raise Error(f"there is no script {program[0]}")
     if names & {"batch", "batch-silent"} and not names & _RUN_COMMANDS:
         options += ["-ex", "run"]
     debugger = find_debugger()

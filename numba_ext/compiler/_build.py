@@ -1,5 +1,6 @@
 """From NVVM IR and linked code to PTX, LTO-IR and a cubin, for one architecture."""
 
+import contextlib
 import functools
 import io
 import re
@@ -56,7 +57,7 @@ class Build:
     def start(cls, request: Request) -> "Build":
         """Python to NVVM IR."""
         function, arguments, returns, options, arch, _ = request
-        settings = {**options.for_stock(), "fma": options.fma}
+        settings = options.for_lowering()
         target = options.target(arch)
         capability = divmod(target.capability, 10)
         with inferring_for(target):
@@ -119,10 +120,17 @@ class Build:
             # Only Python code that is itself LTO-IR keeps alive the LTO-IR that it calls.
             flags = [] if self._target.lto else [KEEP_UNUSED]
             return self.plan.as_relocatable(self.inputs, *flags).data
-        code, self.log = self.plan.link(self.inputs, "cubin")
+        code, self.log = self._link()
         return (
             self._with_sound_tables(code) if self._target.debug or self._target.lineinfo else code
         )
+
+    def _link(self) -> tuple[bytes, str]:
+        if self._target.debug and not self._target.max_registers:
+            # Unoptimised code takes so many registers that a large block would not launch.
+            with contextlib.suppress(LinkError):  # Linked code may need more.
+                return self.plan.link(self.inputs, "cubin", "-maxrregcount=64")
+        return self.plan.link(self.inputs, "cubin")
 
     def _with_sound_tables(self, cubin: bytes) -> bytes:
         mended: Any = bytearray(cubin)
@@ -171,7 +179,8 @@ class Build:
         return [self._run_nvvm(group, "ptx") for group in groups]
 
     def _run_nvvm(self, modules: Sequence[str], output: Form) -> Piece:
-        debug = self._target.debug
+        # CUDA 13.5 cannot read LTO-IR that has full debug information.
+        debug = self._target.debug and output == "ptx"
         settings: dict[str, Any] = self._target.shared_options()
         # Line information is already in the IR.
         settings.pop("lineinfo", None)

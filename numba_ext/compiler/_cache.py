@@ -47,7 +47,7 @@ def _examine(request: Request) -> tuple[Fingerprint, bytes]:
     ]
     if dumps:
         raise Uncacheable(f"NUMBA_{dumps[0]} asks to see the compiler's work")
-    options = parts.code_options({**request.options.for_stock(), "fma": request.options.fma})
+    options = parts.code_options(request.options.for_lowering())
     signature = request.arguments, request.returns if request.options.device else None
     fingerprint = Fingerprint((request.function, signature, options, request.arch, request.as_ptx))
     return fingerprint, _store.digest([fingerprint.digest, *_earlier_values(fingerprint)])

@@ -1,5 +1,6 @@
 """The one list of compile options."""
 
+import math
 import warnings
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -70,7 +71,6 @@ class Options(NamedTuple):
 
     @property
     def uses_lto(self) -> bool:
-        # CUDA 13.5 cannot link LTO-IR that has full debug information.
         return not (self.debug or DEBUGS_ALL) and (self.lto is None or bool(self.lto))
 
     def carveout_percent(self) -> int | None:
@@ -99,16 +99,30 @@ class Options(NamedTuple):
             options["lineinfo"] = not self.debug  # So that paths and lines are in the cache's key.
         return options
 
+    def for_lowering(self) -> dict[str, Any]:
+        return {**self.for_stock(), "fma": self.fma}
+
     def target(self, arch: str) -> Target:
+        debug = DEBUGS_ALL or bool(self.debug)
         return Target(
             arch,
             lto=self.uses_lto,
-            debug=DEBUGS_ALL or bool(self.debug),
+            debug=debug,
             lineinfo=bool(self.lineinfo),
             fastmath=bool(self.fastmath),
             fma=bool(self.fma),
-            max_registers=self.max_registers or None,
+            max_registers=self.max_registers or (self._bound_on_registers() if debug else None),
         )
+
+    def _bound_on_registers(self) -> int | None:
+        """A debug build's functions are assembled apart, and know nothing of `launch_bounds`."""
+        bounds = self.launch_bounds
+        threads, blocks, *_ = (*bounds, 1) if isinstance(bounds, tuple) else (bounds, 1)
+        if not (isinstance(threads, int) and isinstance(blocks, int) and min(threads, blocks) > 0):
+            return None
+        # Each quarter of a multiprocessor has 16,384 registers, given out in eights to whole warps.
+        warps = math.ceil(math.ceil(threads / 32) * blocks / 4)
+        return min(255, max(24, 16_384 // (32 * warps) // 8 * 8))
 
 
 NAMES = Options._fields

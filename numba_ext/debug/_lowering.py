@@ -72,8 +72,13 @@ class DebugLowering(Described):
         builder.debug_metadata = self._metadata.location(place.path, place.line, scope)
 
     def read(self, version: str) -> Value:
-        slot = self._private.get(version) or self._slots[self.variables.names[version]]
-        return slot.read(self.typeof(version))
+        return self._source(version).read(self.typeof(version))
+
+    def is_bound(self, version: str) -> Value:
+        return self._source(version).is_bound()
+
+    def _source(self, version: str) -> Slot:
+        return self._private.get(version) or self._slots[self.variables.names[version]]
 
     def write(self, version: str, value: Value, is_assignment: bool) -> None:
         kind = self.typeof(version)

@@ -76,13 +76,15 @@ class Slot:
         value = self._builder.load(self._member(self._numbers[self._key(kind)]))
         return self._with_spaces(kind, value, lambda data: _I64(0))
 
+    def is_bound(self) -> Value:
+        return cgutils.is_not_null(self._builder, self._builder.load(self._member(self._held)))
+
     def write(self, kind: Type, value: Value, is_assignment: bool) -> None:
         builder, number = self._builder, self._numbers[self._key(kind)]
         self._store(number, kind, value)
         held = _I8(number + 1)
         if not is_assignment:
-            is_unbound = cgutils.is_null(builder, builder.load(self._member(self._held)))
-            held = builder.select(is_unbound, _I8(0), held)
+            held = builder.select(self.is_bound(), held, _I8(0))
         builder.store(held, self._member(self._held))
 
     def _store(self, number: int, kind: Type, value: Value) -> None:

@@ -82,6 +82,8 @@ class Types:
             members = numba_type.instance_class
             values = {f"{members.__name__}.{each.name}": int(each.value) for each in members}
             return metadata.enumeration(members.__name__, self.of(numba_type.dtype), values)
+        if isinstance(numba_type, types.EnumMember):
+            return self.of(numba_type.dtype)
         return None
 
     def _array(self, array: Type) -> DebugType:

@@ -17,6 +17,7 @@ from numba_ext.cli._main import main
         ([], ["s.py", "-ex", "--help"]),
         (["-batch", "-ex", "break s.py:3", "--eval-command=run", "-x", "a.py"], ["s.py", "a.py"]),
         (["-iex", "-m", "--cd", "folder"], ["-m", "pytest", "-x"]),
+        (["-eval", "run", "-tui", "-nx"], ["-mplatform"]),
     ],
 )
 def test_whose_arguments_are_whose(ours, theirs):

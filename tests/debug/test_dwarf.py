@@ -15,6 +15,7 @@ import pytest
 import tools
 from numba import cuda, from_dtype
 from numba.cuda import types
+from numba.cuda.extending import intrinsic
 
 import numba_ext as nx
 from numba_ext.debug import DwarfAddressClass
@@ -163,6 +164,59 @@ def test_inlined_code_keeps_its_file_and_its_names(tmp_path):
     assert {(str(path), 2), (str(path), 3)} <= set(dwarf.lines(code))
 
 
+def test_a_nested_function_costs_no_variable_and_no_line():
+    def nesting(a, unread):
+        def double(v2):
+            len_v2_sq = v2 * 2
+            len_v2_sq = len_v2_sq + 1
+            return len_v2_sq
+
+        t = 111
+        a[0] = double(t)
+        t = 222
+
+    compiled = nx.compile(nesting, "void(float32[::1], int64)", debug=True)
+    names = sorted(map(dwarf.name, dwarf.variables(compiled.cubin, "nesting")))
+    assert names == ["a", "len_v2_sq", "t", "unread", "v2"]
+    assert re.search(r", 222;", compiled.ptx)
+
+
+def test_an_intrinsic_still_gets_a_literal_as_a_constant():
+    @intrinsic
+    def doubled(_, number):
+        return types.int64(types.int64), lambda *args: args[-1][0].type(2 * args[-1][0].constant)
+
+    def constant(a):
+        n = 4321
+        a[0] = doubled(n)
+
+    assert "8642" in nx.compile(constant, "void(int64[::1])", debug=True).ptx
+
+
+@pytest.mark.parametrize(("bounds", "most"), [(None, 64), (1024, 64), ((512, 4), 32)])
+def test_registers_allow_the_blocks_that_other_builds_do(bounds, most):
+    @nx.jit(device=True, debug=True)
+    def dot(a, i, j):
+        total = 0.0
+        for k in range(a.shape[1]):
+            total += a[i, k] * a[k, j]
+        return total
+
+    def product(a):
+        a[cuda.grid(2)] = dot(a, *cuda.grid(2))
+
+    code = nx.compile(product, "void(float64[:, :])", debug=True, launch_bounds=bounds).cubin
+    assert max(dwarf.registers(code)) <= most
+
+
+def test_a_debug_functions_lto_ir_links():
+    def twice(x):
+        return 2 * x
+
+    library = nx.Library.from_bytes(nx.compile(twice, "float32(float32)", debug=True).ltoir)
+    assert nx.compile(device_code.calling(library, "twice"), device_code.SIGNATURE).cubin
+
+
 @pytest.mark.parametrize("option", ["debug", "lineinfo"])
 @pytest.mark.parametrize(
     "name", ["josé/größe.py", "日本/語.py", "é/🙂x.py", "é/237.py", 'a "b"/c d.py', "a\\b/c.py"]
@@ -254,12 +308,17 @@ compiled = nx.compile(kernel, "void(float32[::1])", opt=False)
 if b".debug_info" in compiled.cubin:
     print(*sorted(map(dwarf.name, dwarf.entries(compiled.cubin, *dwarf.VARIABLES))))
 print("raises" if "errcode" in compiled.ptx else "quiet")
+if b".debug_info" in compiled.cubin:
+    try:
+        nx.export({{"kernel": (kernel, "void(float32[::1])")}}, "unwritten")
+    except nx.Error as error:
+        print("NUMBA_EXT_DEBUG" in str(error))
 """
 
 
 def test_the_variable_describes_everything_and_has_its_own_cache_entries(tmp_path, empty_cache):
     script = tmp_path / "unedited.py"
     script.write_text(UNEDITED.format(support=str(tools.ROOT / "tests" / "support")))
-    for debug, expected in (("0", "quiet"), ("1", "a a\nquiet"), ("0", "quiet")):
+    for debug, expected in (("0", "quiet"), ("1", "a a\nquiet\nTrue"), ("0", "quiet")):
         settings = {"NUMBA_EXT_INSTALL": "1", "NUMBA_EXT_DEBUG": debug}
         assert tools.run(sys.executable, script, **settings).strip() == expected

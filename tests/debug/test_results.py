@@ -57,6 +57,19 @@ def test_a_number_of_several_types_keeps_every_bit():
 
 
 @pytest.mark.gpu
+def test_a_literal_that_one_branch_assigns():
+    def unassigned(x):
+        if x[0]:
+            t = 5
+        x[1] = t
+
+    plain, described = np.zeros(2), np.zeros(2)
+    nx.jit(unassigned)[1, 1024](plain)
+    nx.jit(unassigned, debug=True)[1, 1024](described)
+    assert described[1] == plain[1]
+
+
+@pytest.mark.gpu
 def test_arrays_that_a_kernel_allocates_are_freed():
     code = """
 import numpy as np, numba_ext as nx

@@ -2,6 +2,8 @@
 
 import io
 import os
+import re
+import struct
 
 from elftools.elf.elffile import ELFFile
 
@@ -45,6 +47,13 @@ def offsets(struct):
         return place[1] if isinstance(place, list) else place  # DW_OP_plus_uconst, under 128.
 
     return {name(member): offset(member) for member in struct.iter_children()}
+
+
+def registers(cubin):
+    """Of each function, from the records of kind EIATTR_REGCOUNT."""
+    records = ELFFile(io.BytesIO(cubin)).get_section_by_name(".nv.info").data()
+    found = re.findall(rb"\x04\x2f\x08\x00.{4}(.{4})", records, re.DOTALL)
+    return [struct.unpack("<I", count)[0] for count in found]
 
 
 def lines(cubin):
