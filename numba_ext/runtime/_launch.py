@@ -83,13 +83,13 @@ class Launch:
         self._check(bool(transfers))
         handles = _streams.needing_events(kernel.name, self._handle, self._streams_of(arrays))
         foreign = list(map(self._context.stream, handles))
+        for other in foreign:
+            stream.wait(other)  # This may join a capture.
         lenders = [array.hand_over for array in arrays if array.hand_over]
         # A captured launch runs later, and a wait on outside work would spoil the capture.
         has_loans = lenders or self._context.in_flight
         borrows = has_loans and _streams.capture_id(self._handle) is None
         lent = [hand_over(self._handle) for hand_over in lenders] if borrows else []
-        for other in foreign:
-            stream.wait(other)
         try:
             for transfer in transfers:
                 transfer.copy_in(self._context, stream)
@@ -156,7 +156,7 @@ class Launch:
         """A DLPack producer cannot be made to wait for us, and would reuse a dropped array."""
         in_flight = self._context.in_flight
         for entry in list(in_flight):
-            if not entry[0].is_done:
+            if not _streams.has_happened(entry[0]):
                 break
             with contextlib.suppress(ValueError):  # Another thread was first.
                 in_flight.remove(entry)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from cuda.bindings import driver
-from cuda.core import Stream
+from cuda.core import Event, Stream
 from cuda.core.graph import GraphBuilder
 
 from numba_ext._errors import LaunchError
@@ -62,6 +62,16 @@ def capture_id(stream: int) -> int | None:
     status, identifier, *_ = call(driver.cuStreamGetCaptureInfo, stream)
     is_idle = status == driver.CUstreamCaptureStatus.CU_STREAM_CAPTURE_STATUS_NONE
     return None if is_idle else int(identifier or 0)
+
+
+def has_happened(event: Event) -> bool:
+    """Unless the thread's mode is relaxed, asking spoils a capture on any other stream."""
+    exchange, modes = driver.cuThreadExchangeStreamCaptureMode, driver.CUstreamCaptureMode
+    earlier = call(exchange, modes.CU_STREAM_CAPTURE_MODE_RELAXED)
+    try:
+        return bool(event.is_done)
+    finally:
+        call(exchange, modes(earlier))
 
 
 def check_device(kernel: str, stream: int, context: Context) -> None:

@@ -228,6 +228,24 @@ def test_capture_with_pytorch(increment, device):
     assert x.item() == 12
 
 
+@pytest.mark.parametrize("joins", [True, False])
+def test_an_earlier_jax_array_does_not_spoil_a_capture(increment, device, joins):
+    torch, jnp = pytest.importorskip("torch"), pytest.importorskip("jax.numpy")
+    x, outside, stream = zero("torch"), zero("numba"), device.create_stream()
+    # Its first launch takes the Python path, which looks after borrowed arrays.
+    other = nx.jit("void(float32[::1], int64)")(slow_increment)
+    increment[1, 1](zero("torch"), 0)
+    copy_first[1, 1](jnp.ones(1), zero("numba"))
+    cuda.synchronize()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        increment[1, 1](x, 0)
+        other[1, 1, stream](x if joins else outside, 0)
+    graph.replay()
+    stream.sync()
+    assert (x.item(), to_host(outside)[0]) == ((2, 0) if joins else (1, 1))
+
+
 def test_capture_with_cupy(increment):
     x = zero("cupy")
     with side_stream("cupy") as stream:
