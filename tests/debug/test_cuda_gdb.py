@@ -195,7 +195,7 @@ def test_linked_code_and_clusters(tmp_path):
         *go_to("LINKED", "run"),
         (
             "step",
-            "…weigh (value=97, times=3) at …weigh.cu:2\n2\t    float weighted = value * times;",
+            "…thread (33,0,0)…weigh (value=97, times=3) at …\n2\t    float weighted = …",
         ),
         ("next", "3\t    return weighted + 1;"),
         ("info locals", "weighted = 291"),

@@ -22,6 +22,17 @@ class Colour(enum.IntEnum):
     GREEN = 2
 
 
+sleep = nx.inline_ptx("nanosleep.u32 %0;", "void(uint32)")
+
+
+@nx.jit(device=True)
+def let_other_warps_finish():
+    """`step` and `finish` run all warps, and stop in whichever arrives first."""
+    if cuda.grid(1) // 32 == BLOCKS * THREADS // 32 - 1:
+        for _ in range(200):
+            sleep(1_000_000)
+
+
 @nx.jit(debug=True)
 def spaces(a, matrix, big, n, flag, out):
     t = cuda.threadIdx.x  # ENTRY
@@ -92,6 +103,7 @@ def frames(divisor, out):
     tile = cuda.shared.array((2, 4), np.int64)
     tile[i % 2, i // 2 % 4] = i % 8
     cuda.syncthreads()
+    let_other_warps_finish()
     k = i // divisor % 4
     out[i] = outer(tile, k)  # CALL
     out[i] += warp.sum(1)  # RETURNED
@@ -115,6 +127,7 @@ def branching(out):
 @nx.jit(debug=True)
 def diverging(out):
     i = cuda.grid(1)
+    let_other_warps_finish()
     if cuda.laneid >= 28:
         return
     x = i * 10
@@ -139,6 +152,7 @@ def linking(library):
     @nx.jit(debug=True)
     def linked(out):
         i = cuda.grid(1)
+        let_other_warps_finish()
         x = np.float32(i)
         y = weigh(x, 3)  # LINKED
         out[i] = y  # WEIGHED

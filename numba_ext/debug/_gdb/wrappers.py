@@ -41,7 +41,9 @@ def after_stop() -> None:
                     break
         if _is_held_here():
             gdb.execute("info program")
-        gdb.execute("frame" if frames.stack() else "info program")
+        # Other warps have run too, and gdb's word that one took the focus was silenced.
+        for command in ("cuda block thread", "frame") if frames.stack() else ("info program",):
+            gdb.execute(command)
     _was_in_python = _innermost_is(frames.is_python)
 
 
