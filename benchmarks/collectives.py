@@ -6,7 +6,6 @@ An argument sets the threads in a block: a power of two from 32 to 1024, by defa
 
 import math
 import multiprocessing
-import statistics
 import sys
 import warnings
 from concurrent.futures import ProcessPoolExecutor
@@ -16,6 +15,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from cuda import core, pathfinder
+from gpu_time import milliseconds
 from numba import cuda
 
 import numba_ext as nx
@@ -28,21 +28,6 @@ FULL = 0xFFFFFFFF
 DTYPES = {"int32": "int", "float32": "float", "float64": "double"}
 PEERS = {"warp": ("warp_cub", "warp_by_hand"), "block": ("block_cub",)}
 OPERATIONS = {"sum": "sum", "max": "maximum", "inclusive_scan": "scan"}
-
-
-def milliseconds(*actions, repeats=15):
-    """The median time of each action. They take turns, so drift falls on all alike."""
-    samples = [[] for _ in actions]
-    for _ in range(repeats + 2):
-        for action, times in zip(actions, samples, strict=True):
-            start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-            action()  # The GPU is then busy while the timed launch is queued.
-            start.record()
-            action()
-            end.record()
-            end.synchronize()
-            times.append(start.elapsed_time(end))
-    return [statistics.median(times[2:]) for times in samples]
 
 
 def compile_peer(variant, operation, dtype, threads, arch):

@@ -16,6 +16,7 @@ from pathlib import Path
 
 import numpy as np
 from cuda import core, pathfinder
+from gpu_time import milliseconds
 from numba import cuda
 
 FUNCTIONS = """
@@ -41,7 +42,7 @@ SIGNATURES = {
 }
 KERNEL_SIGNATURE = "void(float32[::1], float32[::1])"
 NVCC_FLAGS = {"ltoir": ["-dlto", "-ltoir"], "cubin": ["-cubin"]}
-PROCESSES, LATER_KERNELS = 7, 5
+PROCESSES, LATER_KERNELS = 21, 5  # One process's first kernel varies by more than the margin.
 
 
 def iterating(scale, fold, turn):
@@ -59,7 +60,6 @@ def iterating(scale, fold, turn):
 def compare_gpu_times(files):
     """Yields a name, our time, that of C++ alone, and the target."""
     import torch
-    from collectives import milliseconds
 
     import numba_ext as nx
 

@@ -5,7 +5,6 @@ Needs a GPU with 32 GB, PyTorch and the mathdx extra. Exits with 1 if a target i
 """
 
 import multiprocessing
-import statistics
 import sys
 import time
 import warnings
@@ -14,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 from cuda import core
+from gpu_time import milliseconds
 from numba import cuda
 
 import numba_ext as nx
@@ -226,22 +226,9 @@ class Problem:
         found = self.keep(view(self.result if returned is None else returned))
         return float((found - self.exact).norm() / self.exact.norm())
 
-    def milliseconds(self, *actions, repeats=15):
-        """The median time of each action. They take turns, so drift falls on all alike."""
-        import torch
-
-        samples = [[] for _ in actions]
-        for _ in range(repeats + 2):
-            for action, times in zip(actions, samples, strict=True):
-                start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-                for _ in range(4):
-                    self.reset()  # The GPU is then busy while the timed launch is queued.
-                start.record()
-                action()
-                end.record()
-                end.synchronize()
-                times.append(start.elapsed_time(end))
-        return [statistics.median(times[2:]) for times in samples]
+    def keep_busy(self):
+        for _ in range(4):
+            self.reset()
 
 
 def compare(case, built):
@@ -253,7 +240,7 @@ def compare(case, built):
     peers_view = (lambda x: x.mT) if case.kind == "cholesky" else (lambda x: x)
     errors = problem.error(actions[0]), problem.error(peer, peers_view), problem.error(actions[2])
     assert all(error < problem.tolerance for error in errors), f"{case}: errors of {errors}"
-    return problem.milliseconds(*actions), errors
+    return milliseconds(*actions, before=problem.keep_busy), errors
 
 
 def seconds_to_start():
