@@ -27,9 +27,14 @@ def choosing_with(choose: ChooseLowering) -> Iterator[None]:
         _choose.reset(token)
 
 
+def base_of(version: str) -> str:
+    """x, for x.1."""
+    return version.partition(".")[0]
+
+
 def origin_of(version: str, function: Any) -> tuple[str, str] | None:
     """The inlined function that a variable is from, or "", and its name. None for a temporary."""
-    name, code = version.partition(".")[0], function.__code__
+    name, code = base_of(version), function.__code__
     if name in code.co_varnames or name in code.co_cellvars:
         return "", name
     return _origins.get(name)
@@ -77,7 +82,7 @@ class _Use(ir.Print):
 
 def _name_and_remember(function: str, version: str) -> str:
     """The new name cannot be taken apart again: "f_v3_x_1" may be x.1 or x_1."""
-    new, name = _name_inlined(function, version), version.partition(".")[0]
+    new, name = _name_inlined(function, version), base_of(version)
     is_temporary = not name.isidentifier() or (name[:4] == "bool" and name[4:].isdigit())
     if _choose.get() and not is_temporary:
         _origins[new] = _origins.get(name) or (function.rpartition("$")[0].rpartition(".")[2], name)

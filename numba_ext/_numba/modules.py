@@ -61,7 +61,7 @@ def with_python_names(modules: Sequence[str], entry: str) -> tuple[tuple[str, ..
     """Returns the new entry too. Tools show a function as its symbol demangles.
 
     Debug information with no symbol would also give Python's name, but then cuda-gdb cannot
-    disassemble, and a `next` takes minutes.
+    disassemble, and one `next` takes 12 s or more.
     """
     described = (x for each in modules if PRODUCER in each for x in _DESCRIBED.findall(each))
     names = {}

@@ -8,13 +8,9 @@ from typing import Any
 from numba.cuda.core import analysis, ir
 
 from numba_ext._numba.authors import is_trusted_file
-from numba_ext._numba.describing import origin_of
+from numba_ext._numba.describing import base_of, origin_of
 
 Blocks = dict[int, Any]
-
-
-def _base(version: str) -> str:
-    return version.partition(".")[0]
 
 
 def is_undefined(inst: Any) -> bool:
@@ -25,7 +21,7 @@ def is_undefined(inst: Any) -> bool:
 def is_copy(inst: Any) -> bool:
     """From one version of a variable to another, as is made for each branch that joins."""
     source = inst.value
-    return isinstance(source, ir.var_types) and _base(source.name) == _base(inst.target.name)
+    return isinstance(source, ir.var_types) and base_of(source.name) == base_of(inst.target.name)
 
 
 def is_join(inst: Any) -> bool:
@@ -81,6 +77,7 @@ class Variables:
         return arguments
 
     def _live_at_entry(self) -> dict[int, set[str]]:
+        """Numba's `compute_live_map` takes a parameter for dead until its first use here."""
         used, defined = analysis.compute_use_defs(self.blocks)
         graph = analysis.compute_cfg_from_blocks(self.blocks)
         live = {label: names & self.names.keys() for label, names in used.items()}

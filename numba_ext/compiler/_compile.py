@@ -107,8 +107,8 @@ def compile(
     else:
         own = options_of(kernel_or_function)
     if jit_options.get("debug") and not own.debug:
-        # A stock kernel's defaults for these two were settled when it was not a debug build.
-        own = own._replace(opt=None, lto=None)
+        # A stock kernel's default was settled when it was not a debug build.
+        own = own._replace(opt=None)
     options = Options.create({**own.as_dict(), **jit_options})
     prepare(options)
     check_arch(arch)

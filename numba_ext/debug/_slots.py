@@ -36,7 +36,6 @@ class Slot:
         # Literals, and arrays that differ in layout alone, are one kind to a debugger.
         self._kinds = list({self._key(kind): kind for kind in kinds}.values())
         self._numbers = {self._key(kind): number for number, kind in enumerate(self._kinds)}
-        self._held = len(self._kinds)
         self.address = cgutils.alloca_once(builder, self._llvm_type(), name="variable")  # Zeroed.
         keep_in_memory(builder, self.address)
 
@@ -51,6 +50,10 @@ class Slot:
 
     def _llvm_type(self) -> ir.Type:
         return ir.LiteralStructType([*map(layout.value_type, self._kinds), _I8])
+
+    @property
+    def _held(self) -> int:
+        return len(self._kinds)
 
     def _member(self, position: int) -> Value:
         return cgutils.gep_inbounds(self._builder, self.address, 0, position)
@@ -140,8 +143,11 @@ class NumberSlot(Slot):
     """
 
     def _llvm_type(self) -> ir.Type:
-        self._held = 1
         return ir.LiteralStructType([layout.value_type(self._wide), _I8, _I64])
+
+    @property
+    def _held(self) -> int:
+        return 1
 
     @property
     def _wide(self) -> Type:

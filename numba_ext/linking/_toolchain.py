@@ -78,7 +78,17 @@ def _witnesses() -> list[str]:
 def _digest(witnesses: list[str]) -> bytes:
     packages = (numba, numba_cuda, llvmlite, np, core, bindings)
     versions = [sys.version, *(package.__version__ for package in packages)]
-    return _store.digest([_own_digest(), *versions, *(_head(x, _HEAD_BYTES) for x in witnesses)])
+    return _store.digest([_own_digest(), *versions, *map(digest_of_tool, witnesses)])
+
+
+def digest_of_tool(path: str) -> bytes:
+    """Of a library or a header, without reading all of it."""
+    return _store.digest([_head(path, _HEAD_BYTES)])
+
+
+def search_settings() -> list[str]:
+    """The part of the environment that decides which libraries cuda.pathfinder finds."""
+    return [os.environ.get(name, "") for name in _SEARCH_VARIABLES]
 
 
 def _head(path: str, count: int = -1) -> bytes:
@@ -103,8 +113,7 @@ def _own_digest() -> bytes:
 @functools.cache
 def _search_key() -> bytes:
     """All that decides which tools cuda.pathfinder finds, as it was before we loaded any."""
-    settings = [os.environ.get(name, "") for name in _SEARCH_VARIABLES]
-    found = [*settings, *_installed(), *_already_loaded()]
+    found = [*search_settings(), *_installed(), *_already_loaded()]
     return _store.digest(["toolchain", _own_digest(), _head("/etc/ld.so.cache"), *found])
 
 

@@ -16,9 +16,6 @@ from numba_ext.linking import _target, _toolchain
 
 _OLDEST = (0, 5)
 _INSTALL = 'Install it with: pip install "numba-ext[cu13,mathdx]"'
-_SEARCH_VARIABLES = ("CONDA_PREFIX", "CUDA_HOME", "CUDA_PATH", "LD_LIBRARY_PATH")
-# A library's build ID is well within this.
-_HEAD_BYTES = 64 << 10
 
 
 @functools.cache
@@ -27,7 +24,7 @@ def identity() -> bytes:
     if importlib.util.find_spec("nvmath") is None:
         raise Error(f"numba_ext.mathdx needs nvmath-python and libmathdx. {_INSTALL}")
     note = None if _is_loaded() else _store.read(_note_key())
-    if note and digest_of_file(os.fsdecode(note[0])) == note[1]:
+    if note and _toolchain.digest_of_tool(os.fsdecode(note[0])) == note[1]:
         return note[1]
     return _load()
 
@@ -51,14 +48,6 @@ def remembered(question: str, answer: Callable[[], list[bytes]]) -> list[bytes]:
     return known
 
 
-def digest_of_file(path: str) -> bytes:
-    try:
-        with open(path, "rb") as file:
-            return _store.digest([str(os.fstat(file.fileno()).st_size), file.read(_HEAD_BYTES)])
-    except OSError:
-        return b""
-
-
 @functools.cache
 def _load() -> bytes:
     _toolchain.recalled()  # It notes which tools a process finds before it has loaded any.
@@ -74,7 +63,7 @@ def _load() -> bytes:
         raise Error(f"numba_ext.mathdx cannot load libmathdx. {_INSTALL}") from error
     if version[:2] < _OLDEST or not hasattr(mathdx, "cufftdx_finalize_codes"):
         raise Error(f"numba_ext.mathdx needs libmathdx 0.5 and nvmath-python 1.1. {_INSTALL}")
-    note = [os.fsencode(path), digest_of_file(path)]
+    note = [os.fsencode(path), _toolchain.digest_of_tool(path)]
     if _store.read(_note_key()) != note:
         _store.write(_note_key(), note)
     return note[1]
@@ -90,5 +79,4 @@ def _is_loaded() -> bool:
 
 def _note_key() -> bytes:
     """All that decides where cuda.pathfinder looks."""
-    settings = (os.environ.get(name, "") for name in _SEARCH_VARIABLES)
-    return _store.digest(["where libmathdx is", sys.prefix, *settings])
+    return _store.digest(["where libmathdx is", sys.prefix, *_toolchain.search_settings()])

@@ -18,6 +18,7 @@ from numba_ext.linking._link import run_linker
 from numba_ext.linking._pieces import Piece
 from numba_ext.linking._symbols import ltoir_that_keeps
 from numba_ext.linking._target import Arch, Target
+from numba_ext.linking._toolchain import digest_of_tool
 from numba_ext.mathdx import _libmathdx
 from numba_ext.mathdx._operation import Defines, Operation
 
@@ -126,7 +127,7 @@ def _generated(operation: Operation, capability: int) -> tuple[bytes, Defines]:
         _store.log.info("generating %s took %.0f s", operation._title, time.monotonic() - start)
         return [code, json.dumps(defines).encode()]
 
-    nvrtc = _libmathdx.digest_of_file(str(pathfinder.load_nvidia_dynamic_lib("nvrtc").abs_path))
+    nvrtc = digest_of_tool(str(pathfinder.load_nvidia_dynamic_lib("nvrtc").abs_path))
     question = repr((operation._recipe(capability), capability, nvrtc))
     code, defines = _libmathdx.remembered(question, generate)
     return code, json.loads(defines)
