@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import tools
 from exports import SIGNATURE, TRIPLE, calling, contents, manifest, pieces, scale
+from gpu_arrays import OnTheGpu
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numba import cuda, from_dtype
@@ -195,12 +196,6 @@ def test_the_launch_functions_check_their_arrays(tmp_path):
     main.write_text(f"{includes}int main() {{ kernels_handle none{{}}; {body} }}")
     output = tools.run(c_programs.build_program(main, tmp_path, *c_programs.NO_DRIVER))
     assert output.split() == ["400" if is_sound else "1" for is_sound in changes.values()]
-
-
-class OnTheGpu:
-    @property
-    def __cuda_array_interface__(self):
-        return {"data": (4096, False), "shape": (4,), "typestr": "<f4", "version": 3}
 
 
 def with_callback():

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tools
+from gpu_arrays import OnTheGpu
 from numba import cuda
 from numba.cuda import extending, launchconfig, types
 
@@ -252,12 +253,6 @@ def typer_that(action):
 
     extending.overload(function)(typer)
     return calling(function)
-
-
-class OnTheGpu:
-    @property
-    def __cuda_array_interface__(self):
-        return {"data": (4096, False), "shape": (4,), "typestr": "<f4", "version": 3}
 
 
 def importing_numpy():

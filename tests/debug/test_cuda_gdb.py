@@ -36,6 +36,10 @@ def array(values, shape, dtype, space):
     return f"array({values}, shape={shape}, dtype={dtype}, space={space})"
 
 
+def plain_cuda_gdb():
+    return ["cuda-gdb", "-x", tools.run(*debugger.DEBUG, "--extension").strip()]
+
+
 def test_arrays_in_every_space():
     whole = array("[0., 1., 2., 3., 4., 5., 6., 7.]", (8,), "float32", "global")
     scratch = array("[33, 34, 35]", (3,), "int16", "local")
@@ -224,6 +228,19 @@ def test_linked_code_and_clusters(tmp_path):
     debugger.check(dialogue, SCRIPT, *runs)
 
 
+def test_the_debug_option_is_enough_under_plain_cuda_gdb():
+    dialogue = [
+        ("set breakpoint pending on", ""),
+        (f"tbreak inner {HERE}", "…"),
+        ("run", f"…inner (row=int64[4] in shared, k=0) at {at('INNER')}…"),
+        ("print row", array("[1, 3, 5, 7]", (4,), "int64", "shared")),
+        ("up 2", f"#2  … in frames<<<…(divisor=3, out=int64[128] in global) at {at('CALL')}…"),
+        ("print i", "97"),
+        ("continue", "result: …exited normally]"),
+    ]
+    debugger.check(dialogue, "--args", sys.executable, SCRIPT, "frames", start=plain_cuda_gdb())
+
+
 def test_the_transcript_in_the_docs():
     page = (tools.ROOT / "docs" / "debugging.md").read_text()
     transcript = re.search(r"```text\n\$ numba-ext debug (\S+)\n(.*?)```", page, re.DOTALL)
@@ -268,8 +285,7 @@ def test_a_core_dump_of_an_unedited_script(tmp_path):
         ("pyprint a[::-1]", array("[-2.,  1.]", (2,), "float32", "global")),
         ("list 7,7", "7\t    a[far] = tile[0]"),
     ]
-    extension = tools.run(*debugger.DEBUG, "--extension").strip()
-    debugger.check(dialogue, start=["cuda-gdb", "-x", extension])
+    debugger.check(dialogue, start=plain_cuda_gdb())
 
 
 def test_compute_sanitizer_names_the_line(tmp_path):

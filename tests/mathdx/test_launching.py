@@ -116,6 +116,33 @@ def test_the_users_shared_memory_is_left_alone(n, static):
     assert report[0] == 1001
 
 
+@pytest.mark.parametrize("options", [{}, {"lto": False}, {"debug": True}])
+def test_a_librarys_shared_memory_is_left_alone(options):
+    source = """__shared__ int kept[12 * 1024];
+    extern "C" __device__ void fill() {
+        for (int i = threadIdx.x; i < 12 * 1024; i += blockDim.x) kept[i] = i;
+    }
+    extern "C" __device__ int count_intact() {
+        int count = 0;
+        for (int i = 0; i < 12 * 1024; i++) count += kept[i] == i;
+        return count;
+    }"""
+    library, cholesky = nx.Library.from_source(source), mathdx.Cholesky(SMALL, "float32")
+    fill, count_intact = library.declare("fill"), library.declare("count_intact")
+
+    @nx.jit(**options)
+    def kernel(a, report):
+        fill()
+        cholesky.factor(a[cuda.blockIdx.x])
+        report[cuda.blockIdx.x, cuda.threadIdx.x] = count_intact()
+
+    def launch(a, report):
+        kernel[2, cholesky.block_dim](a, report)
+        assert (report.copy_to_host()[:, : cholesky.block_dim] == 12 * 1024).all()
+
+    check_factors(SMALL, launch)
+
+
 def test_an_export(tmp_path):
     cholesky = mathdx.Cholesky(LARGE, "float32")
 

@@ -26,6 +26,14 @@ class InterfaceOnly:
         self.__cuda_array_interface__ = {**array.__cuda_array_interface__, **changes}
 
 
+class OnTheGpu:
+    """Only an address, for compiling with no GPU."""
+
+    @property
+    def __cuda_array_interface__(self):
+        return {"data": (4096, False), "shape": (4,), "typestr": "<f4", "version": 3}
+
+
 class DLPackOnly:
     def __init__(self, array):
         self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
