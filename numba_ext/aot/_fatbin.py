@@ -12,6 +12,7 @@ from numba_ext._numba.frontend import module_that_keeps
 from numba_ext.aot import _ptx
 from numba_ext.aot._kernel import ExportedKernel, require_free
 from numba_ext.compiler._build import Build
+from numba_ext.compiler._tables import with_sound_tables
 from numba_ext.linking import _diagnosis, _packing
 from numba_ext.linking._dump import Dump
 from numba_ext.linking._link import KEEP_UNUSED, LinkerFailure, run_linker
@@ -122,12 +123,13 @@ def _link(name: str, builds: dict[str, Build], program: _ptx.Program, cubins: li
     target, dump = Target(arch, lineinfo=program.has_lines), Dump(name, arch)
     dump.step("join")("program.ptx", program.body().encode("latin-1"))
     try:
-        return run_linker([_as_ltoir(name, program, arch), *cubins], target, "cubin", dump=dump)[0]
+        code, _ = run_linker([_as_ltoir(name, program, arch), *cubins], target, "cubin", dump=dump)
     except LinkerFailure as failure:
         for build in builds.values():
             _ = build.cubin  # One kernel's own fault gets a better message this way.
         error = _diagnosis.explain(name, arch, str(failure), cubins, [])
         raise LinkError(f"{error}\nEach kernel links alone, so export them apart.") from None
+    return with_sound_tables(name, code, target)
 
 
 def _as_ltoir(name: str, program: _ptx.Program, arch: str) -> Piece:

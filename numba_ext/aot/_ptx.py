@@ -13,6 +13,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from numba_ext._errors import LinkError
 from numba_ext.aot._statements import Module, Statement
 from numba_ext.compiler._build import unfused
+from numba_ext.debug._paths import unescaped
 from numba_ext.linking._symbols import Symbols
 
 # An array that Python code has captured. Nothing writes to it.
@@ -142,8 +143,7 @@ class Program:
 
     def _file_number(self, path: str) -> int:
         # The compiler puts the working folder before the name of a source that has no file.
-        unescaped = path.encode("latin-1").decode("unicode_escape").encode("latin-1", "replace")
-        path = path if os.path.exists(unescaped) else os.path.basename(path)
+        path = path if os.path.exists(unescaped(path.encode("latin-1"))) else os.path.basename(path)
         return self._files.setdefault(path, len(self._files) + 1)
 
 

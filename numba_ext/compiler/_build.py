@@ -16,14 +16,12 @@ from numba_ext._numba import frontend
 from numba_ext._numba.names import config
 from numba_ext.compiler._options import Options
 from numba_ext.compiler._request import Request
-from numba_ext.debug._frames import repair_frames
-from numba_ext.debug._paths import repair_paths
+from numba_ext.compiler._tables import with_sound_tables
 from numba_ext.debug._selection import lowering_for
 from numba_ext.linking._calls import C_SYMBOL, Call
 from numba_ext.linking._content import Content
 from numba_ext.linking._declaration import inferring_for
 from numba_ext.linking._dump import Dump
-from numba_ext.linking._elf import read_elf
 from numba_ext.linking._link import KEEP_UNUSED
 from numba_ext.linking._pieces import Form, Piece
 from numba_ext.linking._plan import Plan, read_items
@@ -121,9 +119,7 @@ class Build:
             flags = [] if self._target.lto else [KEEP_UNUSED]
             return self.plan.as_relocatable(self.inputs, *flags).data
         code, self.log = self._link()
-        return (
-            self._with_sound_tables(code) if self._target.debug or self._target.lineinfo else code
-        )
+        return with_sound_tables(self.title, code, self._target)
 
     def _link(self) -> tuple[bytes, str]:
         if self._target.debug and not self._target.max_registers:
@@ -131,15 +127,6 @@ class Build:
             with contextlib.suppress(LinkError):  # Linked code may need more.
                 return self.plan.link(self.inputs, "cubin", "-maxrregcount=64")
         return self.plan.link(self.inputs, "cubin")
-
-    def _with_sound_tables(self, cubin: bytes) -> bytes:
-        mended: Any = bytearray(cubin)
-        for section in read_elf(self.title, mended).sections:
-            if section.name == ".debug_frame":
-                repair_frames(section.data)
-            elif section.name == ".debug_line":
-                repair_paths(section.data)
-        return bytes(mended)
 
     def _print_assembly(self) -> None:
         """For NUMBA_DUMP_ASSEMBLY=1."""

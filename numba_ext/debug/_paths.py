@@ -41,8 +41,8 @@ def _repair_tables(tables: memoryview) -> None:
         index = numbers[1]  # Of its folder, from 1.
         if 0 < index < 0x80 and (cut := _CUT.search(escaped[index - 1])):
             name = cut[1] + b"\\" + name
-        files += _unescaped(name) + numbers
-    folders = b"".join(_unescaped(_CUT.sub(b"", each) or b"/") + b"\0" for each in escaped)
+        files += unescaped(name) + numbers
+    folders = b"".join(unescaped(_CUT.sub(b"", each) or b"/") + b"\0" for each in escaped)
     # Relocations point past the tables, so an unused folder takes up what is saved.
     saved = len(tables) - len(folders) - len(files) - 2
     if saved > 1:
@@ -54,6 +54,6 @@ def _repair_tables(tables: memoryview) -> None:
     tables[:] = folders + b"\0" + files + b"\0"
 
 
-def _unescaped(text: bytes) -> bytes:
+def unescaped(text: bytes) -> bytes:
     plain = _ESCAPE.sub(lambda x: codecs.decode(x[0], "unicode_escape").encode("latin-1"), text)
     return plain.replace(QUOTE_STAND_IN, b'"')

@@ -10,6 +10,7 @@ import sys
 import debugged_kernels as kernels
 import device_code
 import dwarf
+import exports
 import numpy as np
 import pytest
 import tools
@@ -217,7 +218,7 @@ def test_a_debug_functions_lto_ir_links():
     assert nx.compile(device_code.calling(library, "twice"), device_code.SIGNATURE).cubin
 
 
-@pytest.mark.parametrize("option", ["debug", "lineinfo"])
+@pytest.mark.parametrize("option", ["debug", "lineinfo", "export"])
 @pytest.mark.parametrize(
     "name", ["josé/größe.py", "日本/語.py", "é/🙂x.py", "é/237.py", 'a "b"/c d.py', "a\\b/c.py"]
 )
@@ -225,7 +226,14 @@ def test_any_path_is_recorded_as_it_is(name, option, tmp_path):
     path = tmp_path / name
     path.parent.mkdir()
     path.write_text("def größe(a):\n    a[0] = 1\n")
-    code = nx.compile(runpy.run_path(path)["größe"], FLOATS, **{option: True}).cubin
+    function = runpy.run_path(path)["größe"]
+    if option == "export":
+        nx.export(
+            {"kernel": nx.jit(FLOATS, lineinfo=True)(function)}, tmp_path / "out", arch="sm_90"
+        )
+        code = exports.pieces(tmp_path / "out")["cubin", "sm_90"]
+    else:
+        code = nx.compile(function, FLOATS, **{option: True}).cubin
     assert (str(path), 2) in [(file.replace("//", "/"), n) for file, n in dwarf.lines(code)]
 
 
