@@ -4,6 +4,9 @@ from typing import Any, NamedTuple
 
 _ATTRIBUTE = "_numba_ext_block_needs"
 
+SCRATCH = "__nx_scratch_of_a_python_kernel"
+"""The function that finds the block's scratch area. Only a finished kernel defines it."""
+
 
 class BlockNeeds(NamedTuple):
     threads: int = 0

@@ -15,12 +15,11 @@ from numba.cuda.cudadrv import nvvm
 
 from numba_ext._errors import Error
 from numba_ext._numba import frontend
-from numba_ext._numba.block_needs import BlockNeeds, set_needs
+from numba_ext._numba.block_needs import SCRATCH, BlockNeeds, set_needs
 from numba_ext._numba.calls import Emitter
 from numba_ext._numba.linkables import StockLinkable
 from numba_ext._numba.names import Value, cgutils
 
-_SCRATCH = "__nx_scratch_of_a_python_kernel"
 _ALIGNMENT = 16
 _MAX_STATIC = 48 << 10
 _READ_SIZE = "mov.u32 $0, %dynamic_smem_size;"
@@ -37,7 +36,7 @@ class BlockRoutine:
 
 def scratch(emit: Emitter) -> Value:
     """The address of the block's scratch area."""
-    return emit.call(_SCRATCH, cgutils.voidptr_t)
+    return emit.call(SCRATCH, cgutils.voidptr_t)
 
 
 def _fit(kernel: ir.Function, library: Any, is_ours: bool, launch_bounds: Any) -> None:
@@ -114,7 +113,7 @@ def _static_bytes(library: Any) -> int:
 def _define_scratch(module: ir.Module, static_size: int | None) -> None:
     """With no size, it follows the user's dynamic shared memory."""
     prototype = ir.FunctionType(cgutils.voidptr_t, [])
-    function = cgutils.get_or_insert_function(module, prototype, _SCRATCH)
+    function = cgutils.get_or_insert_function(module, prototype, SCRATCH)
     builder = ir.IRBuilder(function.append_basic_block())
     kind = ir.ArrayType(cgutils.int8_t, static_size or 0)
     area = cgutils.add_global_variable(module, kind, "__nx_block_shared", nvvm.ADDRSPACE_SHARED)

@@ -13,6 +13,7 @@ from cuda.core import Program, ProgramOptions
 
 from numba_ext._errors import Error, LinkError
 from numba_ext._numba import frontend
+from numba_ext._numba.block_needs import SCRATCH, needs_of
 from numba_ext._numba.names import config
 from numba_ext.compiler._options import Options
 from numba_ext.compiler._request import Request
@@ -62,10 +63,16 @@ class Build:
             lowered = frontend.lower(
                 function, arguments, returns, capability, settings, lowering_for
             )
+        if options.device and SCRATCH in lowered.externals:
+            raise Error(
+                f"{request.title} uses numba_ext.mathdx, so it cannot be compiled alone: its "
+                "kernel must know the block size and shared memory it needs. Call it from Python."
+            )
         return cls(request.title, lowered, options, arch)
 
     def __post_init__(self) -> None:
-        self._target = self.options.target(self.arch)
+        links, block = bool(self.lowered.link), needs_of(self.lowered).threads
+        self._target = self.options.target(self.arch, links, block)
         self._dump = Dump(self.title, self.arch)
 
     def for_arch(self, arch: str) -> "Build":

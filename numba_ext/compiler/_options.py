@@ -102,8 +102,11 @@ class Options(NamedTuple):
     def for_lowering(self) -> dict[str, Any]:
         return {**self.for_stock(), "fma": self.fma}
 
-    def target(self, arch: str) -> Target:
+    def target(self, arch: str, links: bool = False, block: int = 0) -> Target:
+        """`block` is the number of threads that the code requires, if it does."""
         debug = DEBUGS_ALL or bool(self.debug)
+        is_in_parts = debug or (links and not self.uses_lto)
+        limits = self.max_registers, self._bound_on_registers(block) if is_in_parts else None
         return Target(
             arch,
             lto=self.uses_lto,
@@ -111,13 +114,14 @@ class Options(NamedTuple):
             lineinfo=bool(self.lineinfo),
             fastmath=bool(self.fastmath),
             fma=bool(self.fma),
-            max_registers=self.max_registers or (self._bound_on_registers() if debug else None),
+            max_registers=min(filter(None, limits), default=None),
         )
 
-    def _bound_on_registers(self) -> int | None:
-        """A debug build's functions are assembled apart, and know nothing of `launch_bounds`."""
+    def _bound_on_registers(self, block: int) -> int | None:
+        """Functions that are assembled apart know nothing of the kernel's block."""
         bounds = self.launch_bounds
         threads, blocks, *_ = (*bounds, 1) if isinstance(bounds, tuple) else (bounds, 1)
+        threads = block or threads
         if not (isinstance(threads, int) and isinstance(blocks, int) and min(threads, blocks) > 0):
             return None
         # Each quarter of a multiprocessor has 16,384 registers, given out in eights to whole warps.

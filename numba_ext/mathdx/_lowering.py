@@ -59,7 +59,8 @@ class _Call:
 
     def _check_scalar(self, name: str, given: Type) -> None:
         is_complex = isinstance(self._scalar, types.Complex)
-        if not isinstance(given, types.Number if is_complex else types.Integer | types.Float):
+        is_real = isinstance(given, types.Integer | types.Float) or given == types.bfloat16
+        if not (is_real or (is_complex and isinstance(given, types.Complex))):
             raise TypingError(f"'{name}' is {given}, expected a {'real ' * (not is_complex)}number")
 
     def _emit(self, given: tuple[Type, ...], emit: calls.Emitter, *values: Value) -> Value:
@@ -75,6 +76,7 @@ class _Call:
         status = emit.builder.call(function, arguments, attrs=("alwaysinline", "convergent"))
         shapes = (f"'{each.name}' of shape {each.shape}" for each in method.operands)
         message = f"{self._title} needs {', '.join(shapes)}".replace("None", "any")
+        message += ", and only an FFT's 'held' is a local array"
         has_failed = emit.builder.icmp_signed("<", status, status.type(0))
         objects.raise_if_debugging(emit, has_failed, ValueError, message)
         return status if method.returns_status else None
@@ -95,7 +97,7 @@ class _Call:
 
     def _parts(self, emit: calls.Emitter, kind: Type, value: Value) -> Iterator[Value]:
         """The real part, and the imaginary one."""
-        if kind == types.float16:
+        if kind in (types.float16, types.bfloat16):
             kind, value = types.float32, emit.cast(value, kind, types.float32)
         number = emit.cast(value, kind, self._scalar)
         if isinstance(self._scalar, types.Complex):

@@ -82,6 +82,17 @@ def test_max_registers_reaches_the_linker():
     assert len(capped) > len(free)
 
 
+def test_launch_bounds_reach_code_that_is_linked_without_lto():
+    source = """extern "C" __device__ void reverse(volatile float *x) {
+        float held[150];
+        _Pragma("unroll") for (int n = 0; n < 150; n++) held[n] = x[n];
+        _Pragma("unroll") for (int n = 0; n < 150; n++) x[n] = held[149 - n];
+    }"""
+    reverse = nx.Library.from_source(source).declare("reverse")
+    compiled = nx.compile(lambda x: reverse(x), SIGNATURE, lto=False, launch_bounds=1024)
+    assert b"-maxrregcount 64" in compiled.cubin
+
+
 def test_a_stock_kernels_options_are_kept_and_can_be_overridden():
     stock = cuda.jit(fastmath=True)(kernel)
     assert "ftz" in nx.compile(stock, SIGNATURE).ptx

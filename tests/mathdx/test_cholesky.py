@@ -68,6 +68,24 @@ def test_a_matrix_that_is_not_positive_definite(n):
         assert np.isnan(a[i, rows:, 0]).all()
 
 
+def test_a_local_matrix_is_refused(capfd):
+    cholesky = mathdx.Cholesky(32, "float32")
+
+    def kernel(info):
+        a = cuda.local.array((32, 32), np.float32)
+        for i in range(32):
+            a[i, :] = 0
+            a[i, i] = 1
+        info[cuda.threadIdx.x] = cholesky.factor(a)
+
+    info = np.zeros(32, np.int32)
+    nx.jit(kernel)[1, 32](info)
+    assert (info == -1).all()
+    assert "'a' must be in global or shared memory" in printed(capfd)
+    with pytest.raises(ValueError, match="local array"):
+        nx.jit(kernel, debug=True)[1, 32](info)
+
+
 def test_a_matrix_of_the_wrong_shape(capfd):
     cholesky = mathdx.Cholesky(32, "float32")
     a, info = positive_definite(3, 31, "float32"), np.zeros((3, 32), np.int32)

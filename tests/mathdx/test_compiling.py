@@ -7,7 +7,7 @@ import exports
 import numpy as np
 import pytest
 import tools
-from block_math import factor_with
+from block_math import factor_with, transform_with
 from numba import cuda
 
 import numba_ext as nx
@@ -40,6 +40,12 @@ def test_all_three_link_into_one_kernel_and_share_their_scratch_area():
     ]
     assert len(re.findall(r"\.shared \.align", ptx)) == 1
     assert set(re.findall(r"\bcall\b[^;]*?(\w+),\s*\(", ptx)) == {"vprintf"}
+
+
+def test_an_ffts_items_stay_in_registers_and_their_check_costs_nothing():
+    kernel = transform_with(mathdx.FFT(64, "complex64", block_dim=32))
+    ptx = nx.compile(kernel, f"void({', '.join(['complex64[:, ::1]'] * 3)})").ptx
+    assert not re.search(r"ld\.local|isspacep", ptx)
 
 
 def test_a_second_process_generates_and_loads_nothing(empty_cache):
@@ -103,6 +109,26 @@ def test_a_library_can_have_all_the_static_shared_memory():
         a[0, 0] = crowd(cholesky.factor(a))
 
     assert ".extern .shared" in nx.compile(kernel, "void(float32[:, :])").ptx
+
+
+@pytest.mark.parametrize("options", [{"lto": False}, {"debug": True, "max_registers": 128}])
+def test_without_lto_the_routines_keep_to_the_registers_of_a_large_block(options):
+    cholesky = mathdx.Cholesky(64, "float64", block_dim=1024)
+    compiled = nx.compile(factor_with(cholesky), FACTOR.replace("float32", "float64"), **options)
+    assert b"-maxrregcount 64" in compiled.cubin
+
+
+def test_a_device_function_is_not_compiled_alone():
+    """In another kernel, it would get the scratch area and the block of that kernel's objects."""
+    cholesky = mathdx.Cholesky(8, "float32")
+
+    def factor(corner):
+        a = cuda.shared.array((8, 8), np.float32)
+        a[0, 0] = corner
+        return cholesky.factor(a)
+
+    with pytest.raises(nx.Error, match=r"factor uses numba_ext\.mathdx, so it cannot be compiled"):
+        nx.compile(factor, "int32(float32)")
 
 
 def test_a_debug_kernel_links():

@@ -62,6 +62,40 @@ def test_the_layout_of_held_and_a_transpose_through_shared_memory():
     np.testing.assert_array_equal(seen, np.pad(x[:, -1], (0, len(seen) - n)))
 
 
+@pytest.mark.parametrize("options", [{}, {"lto": False}])
+def test_an_array_in_the_wrong_memory_gives_nan_and_says_so(options, capfd):
+    fft = mathdx.FFT(67, "complex64")
+
+    def with_shared_held(x):
+        held = cuda.shared.array(fft.elements_per_thread, np.complex64)
+        fft.load(x, held)
+        fft.forward(held)
+        fft.store(held, x)
+
+    def with_local_row(x):
+        held = cuda.local.array(fft.elements_per_thread, np.complex64)
+        row = cuda.local.array(67, np.complex64)
+        fft.load(x, held)
+        fft.store(held, row)
+        for i in range(67):
+            x[i] = row[i]
+
+    messages = "'held' must be a local array", "'row' must be in global or shared memory"
+    for kernel, message in zip((with_shared_held, with_local_row), messages, strict=True):
+        x = random(67, "complex64")
+        nx.jit(kernel, **options)[1, fft.block_dim](x)
+        assert np.isnan(x).all()
+        assert printed(capfd).count(message) == 1
+
+
+@pytest.mark.parametrize("options", [{"lto": False}, {"debug": True}])
+def test_a_large_block_without_lto(options):
+    fft, x = mathdx.FFT(8192, "complex64"), random((2, 8192), "complex64")
+    spectrum, back = np.zeros_like(x), np.zeros_like(x)
+    nx.jit(transform_with(fft), **options)[2, fft.block_dim](x, spectrum, back)
+    assert_close(spectrum, np.fft.fft(wide(x)))
+
+
 def test_a_row_of_the_wrong_length_gives_nan_and_says_so(capfd):
     fft = mathdx.FFT(67, "complex64")
     kernel = nx.jit(transform_with(fft))

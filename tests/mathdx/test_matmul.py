@@ -18,6 +18,7 @@ from block_math import (
     wide,
 )
 from numba import cuda
+from numba.cuda import types
 
 import numba_ext as nx
 from numba_ext import mathdx
@@ -82,6 +83,20 @@ def test_products_with_any_strides(case):
         assert_close(unset.get(), product)
 
 
+@pytest.mark.parametrize("case", [SQUARE, (16, 16, 16, "complex64", None)], ids=str)
+def test_scalars_of_16_bits(case):
+    matmul = make(*case)
+
+    @nx.jit
+    def kernel(a, c):
+        matmul(a[0], a[0], c[0], types.float16(2), types.bfloat16(0.5))
+
+    a, c = (random((1, 16, 16), case[3], seed) for seed in (0, 1))
+    exact = 2 * wide(a) @ wide(a) + 0.5 * wide(c)
+    kernel[1, matmul.block_dim](a, c)
+    assert_close(c, exact)
+
+
 def test_repeated_squaring_in_place_in_global_and_shared_memory():
     matmul = make(*SQUARE)
 
@@ -124,6 +139,24 @@ def test_several_objects_in_one_kernel():
     kernel[200, 32](a, b, row)
     assert_close(b, solution, slack=10)
     assert_close(row, spectrum)
+
+
+def test_a_local_result_gives_nan_and_says_so(capfd):
+    matmul = make(*SQUARE)
+
+    @nx.jit
+    def kernel(a):
+        c = cuda.local.array((16, 16), a.dtype)
+        c[:] = 0
+        matmul(a, a, c)
+        for i in range(16):
+            for j in range(16):
+                a[i, j] = c[i, j]
+
+    a = random((16, 16), SQUARE[3])
+    kernel[1, matmul.block_dim](a)
+    assert np.isnan(a).all()
+    assert "'c' must be in global or shared memory" in printed(capfd)
 
 
 def test_a_wrong_shape_gives_nan_and_says_so(capfd):

@@ -49,7 +49,7 @@ METHOD(factor, ARRAY(a))
 {
     View a = VIEW(a);
     __syncthreads();
-    if (!has_shape("a", a, N, N)) {
+    if (!is_matrix("a", a, N, N)) {
         spoil(a);
         __syncthreads();
         return -1;
@@ -81,7 +81,7 @@ METHOD(solve, ARRAY(a), ARRAY(b))
 {
     View a = VIEW(a), b = VIEW(b);
     __syncthreads();
-    if (!has_shape("a", a, N, N) || !has_length("b", b, N)) {
+    if (!is_matrix("a", a, N, N) || !has_rows("b", b, N)) {
         spoil(b);
         __syncthreads();
         return -1;

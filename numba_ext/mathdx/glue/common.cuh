@@ -7,7 +7,7 @@
 
 #define JOIN_NOW(a, b) a##b
 #define JOIN(a, b) JOIN_NOW(a, b)
-// Returns -1 if an array has the wrong shape.
+// Returns -1 if an array has the wrong shape, or is in the wrong memory.
 #define METHOD(name, ...) extern "C" __device__ int JOIN(PREFIX, name)(char *scratch, __VA_ARGS__)
 #define GENERATED extern "C" __device__ void
 #define INLINE __device__ __forceinline__
@@ -66,10 +66,11 @@ INLINE Item not_a_number()
 }
 
 // Fills it with NaN, so that no caller can take it for a result.
-INLINE void spoil(View x, Index first = threadIdx.x, Index step = THREADS)
+INLINE void spoil(View x, bool alone = false)
 {
+    alone |= __isLocal(x.data);
 #pragma unroll 1
-    for (Index row = first; row < x.rows; row += step)
+    for (Index row = alone ? 0 : threadIdx.x; row < x.rows; row += alone ? 1 : THREADS)
 #pragma unroll 1
         for (Index column = 0; column < x.columns; column++)
             x.at(row, column) = not_a_number();
@@ -85,20 +86,32 @@ INLINE bool is_first_report()
     return threadIdx.x == 0 && atomicExch(&last_reported, launch) != launch;
 }
 
-INLINE bool has_shape(const char *name, View x, Index rows, Index columns)
+// Each thread moves only a share of the block's array, and all of its own. Numba's types do not
+// say where an array is.
+INLINE bool is_in_place(const char *name, View x, bool is_per_thread)
+{
+    if (bool(__isLocal(x.data)) == is_per_thread)
+        return true;
+    if (is_first_report())
+        printf("numba_ext: " TITLE ": '%s' must be %s. The result is NaN.\n", name,
+               is_per_thread ? "a local array" : "in global or shared memory, not a local array");
+    return false;
+}
+
+INLINE bool is_matrix(const char *name, View x, Index rows, Index columns)
 {
     if (x.rows == rows && x.columns == columns)
-        return true;
+        return is_in_place(name, x, false);
     if (is_first_report())
         printf("numba_ext: " TITLE ": '%s' is %lld by %lld, expected %lld by %lld. "
                "The result is NaN.\n", name, x.rows, x.columns, rows, columns);
     return false;
 }
 
-INLINE bool has_length(const char *name, View x, Index rows)
+INLINE bool has_rows(const char *name, View x, Index rows, bool is_per_thread = false)
 {
     if (x.rows == rows)
-        return true;
+        return is_in_place(name, x, is_per_thread);
     if (is_first_report())
         printf("numba_ext: " TITLE ": '%s' has length %lld, expected %lld. The result is NaN.\n",
                name, x.rows, rows);

@@ -13,11 +13,13 @@ INLINE bool is_in_row(int i)
     return (i + 1) * THREADS <= SIZE || (i * THREADS < SIZE && place_of(i) < SIZE);
 }
 
+INLINE bool is_held(View held) { return has_rows("held", held, HELD, true); }
+
 // Every index is a constant, or `held` could not stay in registers.
 INLINE int spoil_held(View held)
 {
     if (held.rows != HELD) {
-        spoil(held, 0, 1);
+        spoil(held, true);
         return -1;
     }
 #pragma unroll
@@ -45,7 +47,7 @@ template <class Moved> INLINE void store_as(View held, View row)
 
 template <bool is_inverse> INLINE int transform(char *scratch, View held)
 {
-    if (!has_length("held", held, HELD))
+    if (!is_held(held))
         return spoil_held(held);
     Aligned values[HELD];
 #pragma unroll
@@ -67,7 +69,7 @@ template <bool is_inverse> INLINE int transform(char *scratch, View held)
 METHOD(load, ARRAY(row), ARRAY(held))
 {
     View row = VIEW(row), held = VIEW(held);
-    if (!has_length("row", row, SIZE) || !has_length("held", held, HELD))
+    if (!has_rows("row", row, SIZE) || !is_held(held))
         return spoil_held(held);
     __syncthreads();
     row.rows_are_aligned_to(sizeof(Item)) ? load_as<Aligned>(row, held) : load_as<Item>(row, held);
@@ -82,7 +84,7 @@ METHOD(inverse, ARRAY(held)) { return transform<true>(scratch, VIEW(held)); }
 METHOD(store, ARRAY(held), ARRAY(row))
 {
     View row = VIEW(row), held = VIEW(held);
-    bool fits = has_length("row", row, SIZE) && has_length("held", held, HELD);
+    bool fits = has_rows("row", row, SIZE) && is_held(held);
     __syncthreads();
     if (!fits)
         spoil(row);

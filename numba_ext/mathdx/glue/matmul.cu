@@ -133,7 +133,7 @@ METHOD(call, ARRAY(a), ARRAY(b), ARRAY(c), Part alpha, Part alpha_imag, Part bet
 {
     View a = VIEW(a), b = VIEW(b), c = VIEW(c);
     __syncthreads();
-    if (!has_shape("a", a, M, K) || !has_shape("b", b, K, N) || !has_shape("c", c, M, N)) {
+    if (!is_matrix("a", a, M, K) || !is_matrix("b", b, K, N) || !is_matrix("c", c, M, N)) {
         spoil(c);
         __syncthreads();
         return -1;
