@@ -16,7 +16,10 @@ from numba_ext.linking._target import Arch
 _FORM_NAMES = {"ltoir": "LTO-IR", "ptx": "PTX", "cubin": "a cubin"}
 _REMEDIES = {
     "too much shared data": "Use dynamic shared memory, which is allowed more.",
-    "max regcount": "Raise max_registers, lower launch_bounds, or link that function as LTO-IR.",
+    "max regcount": (
+        "Raise max_registers, allow fewer threads a block, or link that function as LTO-IR. "
+        "nx.jit also fits source, PTX and block math to the block."
+    ),
     r"[Ss]yntax error|Parsing error": "That PTX is cut short or damaged; copy it again.",
 }
 _MISSING = r"(?:Unresolved extern \w+|Undefined reference to) '([^']+)'"

@@ -68,6 +68,15 @@ def test_a_matrix_that_is_not_positive_definite(n):
         assert np.isnan(a[i, rows:, 0]).all()
 
 
+@pytest.mark.parametrize("options", [{}, {"lto": False}])
+def test_a_factor_in_constant_memory(options):
+    cholesky, (a,) = mathdx.Cholesky(16, "float64"), positive_definite(1, 16, "float64")
+    factor, b = np.linalg.cholesky(a), random((8, 16), "float64")
+    exact = np.linalg.solve(a, b.T).T
+    nx.jit(lambda b: cholesky.solve(factor, b[cuda.blockIdx.x]), **options)[8, 32](b)
+    assert_close(b, exact)
+
+
 def test_a_local_matrix_is_refused(capfd):
     cholesky = mathdx.Cholesky(32, "float32")
 
