@@ -155,19 +155,24 @@ def test_a_writer_killed_midway(tmp_path):
 def test_sixteen_processes_race_on_one_key():
     script = f"""{BUILD}
         import multiprocessing
+        from numba_ext.compiler import _compile
+
+        def start_together(request, start=_compile._start):
+            all_have_missed.wait(100)
+            return start(request)
 
         def race(_):
-            start.wait()
+            _compile._start = start_together
             return build(), build()
 
         nx.compile(lambda x: None, "void(int32)")
         forking = multiprocessing.get_context("fork")
-        start = forking.Barrier(16)
+        all_have_missed = forking.Barrier(16)
         with forking.Pool(16) as pool:
             first, second = zip(*pool.map(race, range(16), chunksize=1))
-        print(first.count("miss") > 1, second.count("hit"))
+        print(first.count("miss"), second.count("hit"))
     """
-    assert tools.python(script, PYTHONWARNINGS="ignore::DeprecationWarning") == "True 16\n"
+    assert tools.python(script, PYTHONWARNINGS="ignore::DeprecationWarning") == "16 16\n"
     # The kernel, and the note of where the toolkit is.
     assert len(files()) == 2
     assert tools.python(ONCE) == "hit\n"
