@@ -1,6 +1,8 @@
 """Stream order and capture. Each case runs twice, for the Python and the native path."""
 
 import contextlib
+import gc
+import weakref
 
 import numpy as np
 import pytest
@@ -156,6 +158,31 @@ def test_a_numba_array_with_stream_none_after_streams_have_come_and_gone(increme
     increment[1, 1](x.bind(None), 0)
     assert x[0] == 61
     assert native_launches(increment) == 60
+
+
+@pytest.mark.parametrize("kind", ["torch", "cupy", "core"])
+def test_a_stream_is_not_taken_for_a_dead_one_at_the_same_address(increment, device, kind):
+    x = zero("numba")
+    for expected in range(1, 41):
+        stream = STREAMS[kind](device)
+        increment[1, 1, stream](x, 5)
+        # None of these streams is ordered with the copy's.
+        stream.sync() if kind == "core" else stream.synchronize()
+        assert x[0] == expected
+        del stream
+    assert native_launches(increment) == 39
+
+
+@pytest.mark.parametrize("kind", ["numba", "cupy"])
+def test_a_launch_does_not_keep_a_stream_that_owns_its_handle(increment, device, kind):
+    x, stream = zero("numba"), STREAMS[kind](device)
+    for _ in range(2):
+        increment[1, 1, stream](x, 0)
+    alive = weakref.ref(stream)
+    del stream
+    gc.collect()
+    assert native_launches(increment) == 1
+    assert alive() is None
 
 
 def test_a_dlpack_producers_work_comes_first(increment, device):

@@ -2,13 +2,29 @@
 #include "packer.h"
 
 typedef struct {
-    PyWeakReference *weak;
+    PyObject *reference; /* the stream, or a weak reference to it */
     uintptr_t handle;
 } RecentStream;
 
 static PyObject *stream_attributes; /* stream type -> the attribute that holds its handle */
 int (*torch_current_stream)(int32_t device_type, int32_t device, void **out);
 intptr_t (*cupy_current_stream)(int device);
+
+/* PyTorch leaves weak references to its streams dangling. Keeping one alive costs nothing, since it
+ * does not own its handle. The others do, so they must die when their user drops them. */
+static PyObject *refer_to(PyObject *stream, PyObject *attribute)
+{
+    bool is_pytorchs = !PyUnicode_CompareWithASCIIString(attribute, "cuda_stream");
+    return is_pytorchs ? Py_NewRef(stream) : PyWeakref_NewRef(stream, NULL);
+}
+
+static bool refers_to(PyObject *reference, PyObject *stream)
+{
+    if (!reference || !PyWeakref_CheckRefExact(reference))
+        return reference == stream;
+    /* A dead reference points to None. */
+    return ((PyWeakReference *)reference)->wr_object == stream && stream != Py_None;
+}
 
 /* The streams of Numba, PyTorch and CuPy keep one handle for life. */
 static bool read_fixed_handle(PyObject *stream, PyObject *attribute, RecentStream *memo,
@@ -18,13 +34,13 @@ static bool read_fixed_handle(PyObject *stream, PyObject *attribute, RecentStrea
     if (!read_integer_attribute(stream, attribute, &found))
         return false;
     *handle = found ? (uintptr_t)found : LEGACY_STREAM;
-    PyObject *weak = PyWeakref_NewRef(stream, NULL);
-    if (!weak) {
+    PyObject *reference = refer_to(stream, attribute);
+    if (!reference) {
         PyErr_Clear();
         return true;
     }
     memo->handle = *handle;
-    Py_XSETREF(memo->weak, (PyWeakReference *)weak);
+    Py_XSETREF(memo->reference, reference);
     return true;
 }
 
@@ -32,8 +48,7 @@ bool read_stream(PyObject *stream, uintptr_t *handle)
 {
     static RecentStream recent[13];
     RecentStream *memo = &recent[(uintptr_t)stream / 16 % 13];
-    /* A dead reference points to None. */
-    if (memo->weak && memo->weak->wr_object == stream && stream != Py_None) {
+    if (refers_to(memo->reference, stream)) {
         *handle = memo->handle;
         return true;
     }
