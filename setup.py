@@ -5,7 +5,7 @@ from pathlib import Path
 from setuptools import Extension, setup
 from setuptools.command.build_py import build_py
 
-NATIVE = Path("numba_ext/runtime/_native")
+NATIVE = Path("numba_ext/runtime/native")
 
 
 class BuildWithStartupHook(build_py):
@@ -28,7 +28,7 @@ setup(
     cmdclass={"build_py": BuildWithStartupHook},
     ext_modules=[
         Extension(
-            "numba_ext.runtime._packer",
+            "numba_ext.runtime.native._packer",
             sources=sorted(map(str, NATIVE.glob("*.c"))),
             depends=sorted(map(str, NATIVE.glob("*.h"))),
             extra_compile_args=["-std=c11", "-O2", "-fvisibility=hidden", "-fno-plt"],

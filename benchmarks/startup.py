@@ -105,11 +105,11 @@ def run(folder, name, cache=True, hits=0):
 def fill(folder, count):
     """With real entries of other keys."""
     script = f"""if True:
-        from numba_ext import _store
-        entry = max((x.read_bytes() for x in _store.folder().glob("entries/*/*")), key=len)
-        for number in range({count} - _store.usage()[0]):
-            _store.write(b"%d" % number, [entry])
-        assert _store.usage()[0] == {count}
+        from numba_ext._toolchain import store
+        entry = max((x.read_bytes() for x in store.folder().glob("entries/*/*")), key=len)
+        for number in range({count} - store.usage()[0]):
+            store.write(b"%d" % number, [entry])
+        assert store.usage()[0] == {count}
     """
     environment = {**os.environ, "NUMBA_EXT_CACHE_DIR": str(Path(folder, "NUMBA_EXT_CACHE_DIR"))}
     subprocess.run([sys.executable, "-P", "-c", script], env=environment, check=True)

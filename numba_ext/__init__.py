@@ -50,6 +50,7 @@ if TYPE_CHECKING:
     from numba_ext._inline_ptx import inline_ptx
     from numba_ext.aot._export import export
     from numba_ext.compiler._compile import compile
+    from numba_ext.compiler.cache.records import Snapshot
     from numba_ext.linking._library import Library
     from numba_ext.runtime._install import install, uninstall
     from numba_ext.runtime._jit import jit, launch
@@ -61,8 +62,9 @@ else:
         _import_module("numba.cuda")  # Its hook imports our modules, so none may be half-run.
         if name not in _HOMES:
             return _import_module(f"{__name__}.{name}")
-        globals()[name] = getattr(_import_module(f"{__name__}.{_HOMES[name]}"), name)
-        return globals()[name]
+        found = globals()[name] = getattr(_import_module(f"{__name__}.{_HOMES[name]}"), name)
+        found.__module__ = __name__  # For pickles, which must not name a private module.
+        return found
 
     def __dir__() -> list[str]:
         return [*__all__, "__version__"]
@@ -72,15 +74,24 @@ else:
 _boot.repair_numpy()
 
 
-def _fingerprint(subject: object) -> bytes | None:
-    return _import_module(f"{__name__}.compiler._fingerprint").digest_of(subject)
+def _take_snapshot(subject: object) -> "Snapshot | None":
+    from numba_ext.compiler.cache.fingerprint import snapshot_of
+
+    return snapshot_of(subject)
 
 
 def _extend_numba() -> None:
+    """Apply the patches that cannot wait for a first use: see `_numba.patches`."""
     if _import_module("numba.cuda").config.ENABLE_CUDASIM:
-        _import_module(f"{__name__}.warp._stock_names")
+        from numba_ext._device import cuda_names
+        from numba_ext._device.simulator import scheduler
+
+        scheduler.take_over_blocks()
+        cuda_names.add_to_the_simulator()
     else:
-        _import_module(f"{__name__}._numba.reuse").watch(_fingerprint)
+        from numba_ext.compiler.cache import records
+
+        records.watch(_take_snapshot)
 
 
 _boot.after_import("numba.cuda", _extend_numba)

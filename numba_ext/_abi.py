@@ -1,15 +1,57 @@
-"""The one description of how a kernel's arguments lie in its parameter buffer."""
+"""What a launch owes a kernel: its parameter buffer, field by field, and its `LaunchNeeds`."""
 
+import functools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from numba.cuda import types
 
-from numba_ext._numba.names import Type, model_field_dtypes
+from numba_ext._numba.api import Type, types
 
 _ADDRESS = np.dtype(np.uint64)
 _INDEX = np.dtype(np.int64)
+
+
+class LaunchNeeds(NamedTuple):
+    """What a kernel's code requires of its block."""
+
+    threads: int = 0
+    """The only block that will do is (threads, 1, 1). With 0, any will."""
+    reserved_shared: int = 0
+    """Bytes of dynamic shared memory that a launch must add to the user's."""
+    owner: str = ""
+    """What messages name as the cause."""
+    feature: str = ""
+    """The public module that the owner is from."""
+
+
+class ArrayField(NamedTuple):
+    """One of the fields that an array is passed as. Strides are in bytes."""
+
+    role: str
+    axis: int | None = None
+
+    @property
+    def suffix(self) -> str:
+        """What follows the array's name in the field's."""
+        return f".{self.role}" if self.axis is None else f".{self.role}[{self.axis}]"
+
+    @property
+    def is_zero(self) -> bool:
+        """Whether it points to one of Numba's objects on the host, and so is null in a kernel."""
+        return self.role in ("meminfo", "parent")
+
+    @property
+    def dtype(self) -> np.dtype:
+        return _ADDRESS if self.is_zero or self.role == "data" else _INDEX
+
+
+@functools.cache
+def array_fields(ndim: int) -> tuple[ArrayField, ...]:
+    """Return the fields of an array, in order. Nothing else states this layout."""
+    head = map(ArrayField, ("meminfo", "parent", "size", "itemsize", "data"))
+    return *head, *(ArrayField(role, n) for role in ("shape", "strides") for n in range(ndim))
 
 
 @dataclass(frozen=True)
@@ -33,14 +75,7 @@ class Parameter:
 def flatten(name: str, numba_type: Type) -> Iterator[tuple[str, np.dtype]]:
     """The name and dtype of each field of a value, in order."""
     if isinstance(numba_type, types.Array):
-        yield f"{name}.meminfo", _ADDRESS
-        yield f"{name}.parent", _ADDRESS
-        yield f"{name}.size", _INDEX
-        yield f"{name}.itemsize", _INDEX
-        yield f"{name}.data", _ADDRESS
-        for part in ("shape", "strides"):
-            for axis in range(numba_type.ndim):
-                yield f"{name}.{part}[{axis}]", _INDEX
+        yield from ((name + field.suffix, field.dtype) for field in array_fields(numba_type.ndim))
     elif isinstance(numba_type, types.BaseTuple):
         for index, item in enumerate(numba_type):
             yield from flatten(f"{name}[{index}]", item)
@@ -55,7 +90,9 @@ def flatten(name: str, numba_type: Type) -> Iterator[tuple[str, np.dtype]]:
         yield name, _INDEX
     else:
         # Pointers, records (by address), bfloat16 (as its bits), None and extension types.
-        dtypes = model_field_dtypes(numba_type)
+        from numba_ext._numba.data_models import argument_dtypes  # The simulator lacks this.
+
+        dtypes = argument_dtypes(numba_type)
         for index, dtype in enumerate(dtypes):
             yield (name if len(dtypes) == 1 else f"{name}.{index}"), dtype
 
@@ -67,7 +104,7 @@ def lay_out(names: Iterable[str], numba_types: Iterable[Type]) -> tuple[Paramete
     for name, numba_type in zip(names, numba_types, strict=True):
         fields = []
         for field_name, dtype in flatten(name, numba_type):
-            offset = end + -end % dtype.itemsize
+            offset = round_up(end, dtype.itemsize)
             fields.append(Field(field_name, dtype, offset))
             end = offset + dtype.itemsize
         parameters.append(Parameter(name, numba_type, tuple(fields)))
@@ -77,3 +114,7 @@ def lay_out(names: Iterable[str], numba_types: Iterable[Type]) -> tuple[Paramete
 def buffer_size(parameters: Iterable[Parameter]) -> int:
     ends = (field.offset + field.dtype.itemsize for each in parameters for field in each.fields)
     return max(ends, default=0)
+
+
+def round_up(size: int, alignment: int) -> int:
+    return size + -size % alignment

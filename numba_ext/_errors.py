@@ -1,6 +1,6 @@
 """The package's exceptions."""
 
-from numba.cuda.cudadrv.driver import LinkerError as StockLinkerError
+from numba_ext._numba.api import LinkerError
 
 
 class Error(RuntimeError):
@@ -9,7 +9,7 @@ class Error(RuntimeError):
     __module__ = "numba_ext"
 
 
-class LinkError(Error, StockLinkerError):
+class LinkError(Error, LinkerError):
     """Device code could not be read, compiled or linked.
 
     Handlers written for numba-cuda's ``LinkerError`` catch it too.

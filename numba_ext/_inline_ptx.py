@@ -1,120 +1,13 @@
-"""`inline_ptx`: the escape hatch."""
+"""`inline_ptx`: the escape hatch. Stored pickles name this module."""
 
-import functools
-import re
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import ir
-from numba.cuda import types
-
-from numba_ext._errors import Error
-from numba_ext._numba import calls, prototypes
-from numba_ext._numba.names import IN_SIMULATOR, Type, Value
-from numba_ext.warp import _values
-
-_TOKEN = re.compile(r"%%|[%$](\d+)|\$")
+from numba_ext._device.inline_ptx import InlinePtx
 
 
-def _register(numba_type: Type) -> tuple[str, ir.Type]:
-    """The constraint letter and the LLVM type of the register that holds an operand."""
-    if numba_type in (types.float32, types.float64):
-        return ("f", ir.FloatType()) if numba_type == types.float32 else ("d", ir.DoubleType())
-    if isinstance(numba_type, types.CPointer) or numba_type == types.voidptr:
-        return "l", _values.LONG
-    if _values.is_half(numba_type):
-        return "h", _values.HALF
-    if isinstance(numba_type, types.Boolean):
-        return "r", _values.WORD
-    if isinstance(numba_type, types.Integer):
-        bits = max(numba_type.bitwidth, 16)
-        return {16: "h", 32: "r", 64: "l"}[bits], ir.IntType(bits)
-    raise TypeError(f"inline_ptx: {numba_type} does not fit a PTX register")
-
-
-def _move(emit: calls.Emitter, value: Value, numba_type: Type, wanted: ir.Type) -> Value:
-    """Between a value and its register, in either direction."""
-    if isinstance(value.type, ir.PointerType):
-        return emit.builder.ptrtoint(value, wanted)
-    if isinstance(wanted, ir.PointerType):
-        return emit.builder.inttoptr(value, wanted)
-    if wanted == _values.BIT:
-        return emit.builder.icmp_unsigned("!=", value, value.type(0))
-    if value.type == wanted:
-        return value
-    return _values.resize(emit, value, wanted, getattr(numba_type, "signed", False))
-
-
-def _translate(template: str, operand_count: int) -> str:
-    """LLVM's spelling, escaped so that the template stays inside its string in the IR."""
-    if not isinstance(template, str):
-        raise TypeError(f"inline_ptx: the template must be a str, got {type(template).__name__}")
-    if not template.isascii() or "\0" in template:
-        raise ValueError("inline_ptx: PTX must be ASCII text")
-
-    def replace(token: re.Match[str]) -> str:
-        if token[1] is None:
-            return "%" if token[0] == "%%" else "$$"
-        if int(token[1]) >= operand_count:
-            raise ValueError(
-                f"inline_ptx: the template uses {token[0]}, but the signature has "
-                f"{operand_count} operands, results first"
-            )
-        return f"${{{int(token[1])}}}"
-
-    return "".join(f"\\{ord(character):02X}" for character in _TOKEN.sub(replace, template))
-
-
-class _InlinePtx:
-    def __init__(self, template: str, signature: Any) -> None:
-        self._template = template
-        self._arguments, self._returns = prototypes.parse("inline_ptx", signature)
-        is_tuple = isinstance(self._returns, types.BaseTuple)
-        self._results = (
-            [*self._returns] if is_tuple else [self._returns] * (self._returns != types.void)
-        )
-        self._outputs = [_register(each) for each in self._results]
-        self._inputs = [_register(each) for each in self._arguments]
-        self._text = _translate(template, len(self._outputs) + len(self._inputs))
-
-    @functools.cached_property
-    def _numba_type_(self) -> Type:
-        parameters = calls.positional_parameters(len(self._arguments))
-        return calls.callable_type(self, "inline_ptx", parameters, self._type_call)
-
-    def _type_call(self, *given: Type) -> tuple[Type, calls.Generator]:
-        prototypes.check_arguments(given, self._arguments)
-
-        def generate(emit: calls.Emitter, *values: Value) -> Value:
-            values = prototypes.convert(emit, values, given, self._arguments)
-            operands = zip(values, self._arguments, self._inputs, strict=True)
-            inputs = [_move(emit, value, kind, register[1]) for value, kind, register in operands]
-            letters = [f"={letter}" for letter, _ in self._outputs] + [x for x, _ in self._inputs]
-            held = [register for _, register in self._outputs]
-            returns = ir.LiteralStructType(held) if len(held) > 1 else [*held, ir.VoidType()][0]
-            answer = emit.asm(self._text, ",".join([*letters, "~{memory}"]), returns, *inputs)
-            results = [
-                _move(
-                    emit,
-                    emit.builder.extract_value(answer, index) if len(held) > 1 else answer,
-                    kind,
-                    emit.context.get_value_type(kind),
-                )
-                for index, kind in enumerate(self._results)
-            ]
-            if isinstance(self._returns, types.BaseTuple):
-                return emit.context.make_tuple(emit.builder, self._returns, results)
-            return results[0] if results else None
-
-        return self._returns, generate
-
-    def __call__(self, *arguments: Any) -> Any:
-        if IN_SIMULATOR:
-            raise Error(f"the simulator cannot run PTX: {self._template}")
-        raise TypeError("inline PTX is device code; call it from a kernel")
-
+class _PicklablePtx(InlinePtx):
     def __reduce__(self) -> tuple[Any, ...]:
-        # Stored pickles name `inline_ptx` in this module.
         return inline_ptx, (self._template, self._returns(*self._arguments))
 
 
@@ -129,4 +22,4 @@ def inline_ptx(template: str, signature: Any) -> Callable[..., Any]:
     signature : str or Numba signature
         Of numbers and pointers. Return a tuple for several results, or ``void`` for none.
     """
-    return _InlinePtx(template, signature)
+    return _PicklablePtx(template, signature)

@@ -9,53 +9,53 @@ import builtins as _builtins
 import operator as _operator
 from typing import Any, TypeVar
 
-from numba_ext._numba.calls import on_device as _on_device
-from numba_ext.warp import _block_algorithms
-from numba_ext.warp._entry import Collective as _Collective
+from numba_ext._device.collectives import across_block as _across_block
+from numba_ext._device.collectives.collective import Collective as _Collective
+from numba_ext._device.intrinsics import public as _public
 
 __all__ = ["exclusive_scan", "inclusive_scan", "max", "min", "reduce", "sum"]
 
 _T = TypeVar("_T")
 
-_REDUCE = _Collective("block.reduce", _block_algorithms.reduce, ())
-_SUM = _Collective("block.sum", _block_algorithms.reduce, (), _operator.add)
-_MIN = _Collective("block.min", _block_algorithms.reduce, (), _builtins.min)
-_MAX = _Collective("block.max", _block_algorithms.reduce, (), _builtins.max)
-_INCLUSIVE = _Collective("block.inclusive_scan", _block_algorithms.inclusive_scan, ())
-_EXCLUSIVE = _Collective("block.exclusive_scan", _block_algorithms.exclusive_scan, ("initial",))
+_REDUCE = _Collective("block.reduce", _across_block.reduce, ())
+_SUM = _Collective("block.sum", _across_block.reduce, (), _operator.add)
+_MIN = _Collective("block.min", _across_block.reduce, (), _builtins.min)
+_MAX = _Collective("block.max", _across_block.reduce, (), _builtins.max)
+_INCLUSIVE = _Collective("block.inclusive_scan", _across_block.inclusive_scan, ())
+_EXCLUSIVE = _Collective("block.exclusive_scan", _across_block.exclusive_scan, ("initial",))
 
 
-@_on_device(_REDUCE.typer)
+@_public("block", _REDUCE.typer)
 def reduce(value: _T, op: Any) -> _T:
     """Combine the values of all threads, in order. Every thread gets the result."""
     return _REDUCE.simulate(value, op)
 
 
-@_on_device(_SUM.typer)
+@_public("block", _SUM.typer)
 def sum(value: _T) -> _T:
     """The sum, in the type of `value`."""
     return _SUM.simulate(value)
 
 
-@_on_device(_MIN.typer)
+@_public("block", _MIN.typer)
 def min(value: _T) -> _T:
     """The least value, ignoring NaN."""
     return _MIN.simulate(value)
 
 
-@_on_device(_MAX.typer)
+@_public("block", _MAX.typer)
 def max(value: _T) -> _T:
     """The greatest value, ignoring NaN."""
     return _MAX.simulate(value)
 
 
-@_on_device(_INCLUSIVE.typer)
+@_public("block", _INCLUSIVE.typer)
 def inclusive_scan(value: _T, op: Any = _operator.add) -> _T:
     """Combine the values of the threads up to and including the caller."""
     return _INCLUSIVE.simulate(value, op)
 
 
-@_on_device(_EXCLUSIVE.typer)
+@_public("block", _EXCLUSIVE.typer)
 def exclusive_scan(value: _T, op: Any = _operator.add, initial: Any = 0) -> _T:
     """Combine `initial` and the values of the threads before the caller."""
     return _EXCLUSIVE.simulate(value, op, initial)

@@ -57,7 +57,9 @@ import sys, numba_ext as nx
 nx.jit(lambda x: None, cache=True)
 print(*sorted(x.rpartition(".")[2] for x in sys.modules if x.startswith("numba_ext.runtime.")))
 """
-    assert tools.python(code).split() == ["_dispatcher", "_jit", "_native_path", "_packer"]
+    assert tools.python(code).split() == [
+        *("_dispatcher", "_jit", "_packer", "arguments", "availability", "binding", "native")
+    ]
 
 
 def test_every_public_name_resolves():

@@ -1,1 +1,5 @@
-"""Every patch to numba-cuda and every use of its private names, each with its reason."""
+"""Thin adapters over numba-cuda. No other package imports Numba."""
+
+# Importing numba.cuda runs our import hook, which needs modules of this package. So it must not be
+# one of those that starts the import.
+import numba.cuda  # noqa: F401

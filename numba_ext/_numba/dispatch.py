@@ -11,30 +11,30 @@ from types import SimpleNamespace
 from typing import Any, Self
 
 from cuda.core import ObjectCode
-from numba.cuda import dispatcher as stock
+from numba.cuda import dispatcher
 from numba.cuda.core import typeinfer
 
-from numba_ext._numba import closing  # noqa: F401  (From the first kernel on, launched or not.)
-from numba_ext._numba.frontend import Lowered
-from numba_ext._numba.names import Type, normalize_signature
+from numba_ext._numba.api import Type
+from numba_ext._numba.compile_results import is_for_one_configuration
+from numba_ext._numba.signatures import parse_signature
 
-StockDispatcher = stock.CUDADispatcher
+PlainDispatcher = dispatcher.CUDADispatcher
+"""What numba-cuda's own `cuda.jit` returns."""
 
 
-class ConfigurationBase(stock._LaunchConfiguration):
+class ConfigurationBase(dispatcher._LaunchConfiguration):
     """What compiler extensions find in `numba.cuda.launchconfig`."""
 
     _kernel_launch_config_sensitive = None
 
 
-class KernelBase(stock._Kernel):
+class KernelBase(dispatcher._Kernel):
     """A kernel whose machine code does not come from stock's linker."""
 
-    def __init__(self, function: Any, lowered: Lowered, options: dict[str, Any]) -> None:
-        result = lowered.result
+    def __init__(self, function: Any, result: Any, entry: str, options: dict[str, Any]) -> None:
         self.py_func, self.signature = function, result.signature
         self.argtypes = tuple(result.signature.args)
-        self.entry_name, self.cooperative = lowered.name, lowered.cooperative
+        self.entry_name, self.cooperative = entry, result.library.use_cooperative
         for name in ("debug", "lineinfo", "launch_bounds", "shared_memory_carveout"):
             setattr(self, name, options[name])
         self.extensions = options["extensions"] or []
@@ -42,17 +42,17 @@ class KernelBase(stock._Kernel):
             setattr(self, name, getattr(result, name))
         self._type_annotation = result.type_annotation
         self.objectmode, self.entry_point = False, None
-        self.launch_config_sensitive = bool((result.metadata or {}).get("launch_config_sensitive"))
+        self.launch_config_sensitive = is_for_one_configuration(result)
 
         # Every inherited method reaches machine code through these.
         library = self._codelibrary = result.library
-        library.get_cufunc = self._stock_function
+        library.get_cufunc = self._numba_function
         library.get_cubin = lambda cc=None: ObjectCode.from_cubin(self._current_build().cubin)
         library.get_lto_ptx = lambda cc=None: self._current_build().ptx
         library.get_linkerinfo = lambda cc=None: self._current_build().log
 
     @abc.abstractmethod
-    def _stock_function(self) -> Any:
+    def _numba_function(self) -> Any:
         """Stock's handle on this kernel in the current context."""
 
     @abc.abstractmethod
@@ -60,7 +60,7 @@ class KernelBase(stock._Kernel):
         """The build for the current GPU."""
 
 
-class DispatcherBase(stock.CUDADispatcher):
+class DispatcherBase(dispatcher.CUDADispatcher):
     @abc.abstractmethod
     def _sibling(self) -> Self:
         """A new dispatcher with the same function and options."""
@@ -90,14 +90,14 @@ class DispatcherBase(stock.CUDADispatcher):
             if self.targetoptions["device"]:
                 # This lets a device function call itself.
                 with typeinfer.register_dispatcher(self):
-                    self.compile_device(*normalize_signature(signature))
+                    self.compile_device(*parse_signature(signature))
             else:
                 self.compile(signature)
         self._specialized = specialized
         self.disable_compile()
 
     def _copy_signatures(self, other: Any) -> None:
-        if not other._can_compile:
+        if declared_signatures(other) is not None:
             self._compile_only(other.signatures, other.specialized)
 
     @property
@@ -120,7 +120,7 @@ class DispatcherBase(stock.CUDADispatcher):
         """
         stand_ins = [SimpleNamespace(_numba_type_=each) for each in argument_types]
         with _showing(configuration, values):
-            kernel = self._cuda_call(*stand_ins, **{stock._LAUNCH_CONFIG_KW: configuration})
+            kernel = self._cuda_call(*stand_ins, **{dispatcher._LAUNCH_CONFIG_KW: configuration})
         self._update_launch_config_sensitivity(kernel, configuration)
         return kernel
 
@@ -143,10 +143,10 @@ def run_pre_launch_callbacks(kernel: Any, configuration: ConfigurationBase, valu
             callback(kernel, configuration)
 
 
-def declared_signatures(kernel: Any) -> list[Any]:
-    """Those that its decorator was given. Empty for a plain function too."""
-    is_fixed = isinstance(kernel, StockDispatcher) and not kernel._can_compile
-    return [each.signature for each in kernel.overloads.values()] if is_fixed else []
+def declared_signatures(kernel: Any) -> list[Any] | None:
+    """Return the signatures that a dispatcher is fixed to, or None if it is no fixed dispatcher."""
+    is_fixed = not getattr(kernel, "_can_compile", True)
+    return [each.signature for each in kernel.overloads.values()] if is_fixed else None
 
 
 def link_into_callers(result: Any, linkable: object) -> None:

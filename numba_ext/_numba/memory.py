@@ -11,12 +11,12 @@ from numba.cuda.cudadrv import devices, driver
 from numba.cuda.cudadrv.devicearray import DeviceNDArray, DeviceNDArrayBase, DeviceRecord
 from numba.cuda.memory_management.nrt import rtsys
 
-from numba_ext._numba.names import config
+from numba_ext._numba.api import config
 
-__all__ = ["ArgHint", "DeviceNDArray", "DeviceNDArrayBase", "DeviceRecord", "StockStream"]
+__all__ = ["ArgHint", "DeviceNDArray", "DeviceNDArrayBase", "DeviceRecord", "NumbaStream"]
 
 ArgHint = args.ArgHint
-StockStream = driver.Stream
+NumbaStream = driver.Stream
 
 
 class ModuleOwner:

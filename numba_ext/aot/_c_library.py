@@ -6,13 +6,13 @@ import struct
 from collections.abc import Iterator, Sequence
 
 from numba_ext import _abi
-from numba_ext._numba.block_needs import BlockNeeds, needs_of
+from numba_ext._abi import LaunchNeeds
 from numba_ext.aot import _names
 from numba_ext.aot._c_types import CTypes
 from numba_ext.aot._kernel import ExportedKernel
 from numba_ext.aot._templates import from_template
 from numba_ext.aot._values import Value, item_size
-from numba_ext.linking._layout import name_of
+from numba_ext.linking.abi.c_types import name_of
 
 _OWN_PARAMETERS = ("handle", "grid", "block", "shared_bytes", "stream")
 
@@ -101,7 +101,7 @@ class CLibrary:
                 yield "                 CU_LAUNCH_PARAM_BUFFER_SIZE, &size, CU_LAUNCH_PARAM_END};"
             extra = "extra" if size else "NULL"
             call = f"cuLaunchKernel(handle->function.{member},\n        {shape}, NULL, {extra})"
-        yield from _meet(needs_of(kernel.build.lowered))
+        yield from _meet(kernel.build.lowered.needs)
         for number, value in enumerate(kernel.values):
             yield from self._fill(value, f"p{number}")
         yield f"if (!handle || !handle->function.{member})"
@@ -121,15 +121,16 @@ class CLibrary:
             yield f"if (!is_sound({name}.data, {geometry}, {facts}))"
             yield "    return CUDA_ERROR_INVALID_VALUE;"
             count = " * ".join(f"{name}.shape[{axis}]" for axis in range(array.ndim)) or "1"
-            computed = {".meminfo": "", ".parent": "", ".size": count, ".itemsize": str(size)}
-        for suffix, field in () if value.is_empty else value.fields:
-            if suffix not in computed:
-                yield f"memcpy(buffer + {field.offset}, &{name}{suffix}, {field.dtype.itemsize});"
-            elif computed[suffix]:
-                yield f"words[{field.offset // 8}] = (uint64_t)({computed[suffix]});"
+            computed = {"size": count, "itemsize": str(size), "zero": ""}
+        for part in () if value.is_empty else value.parts:
+            field, source = part.field, f"{name}{part.suffix}"
+            if part.role not in computed:
+                yield f"memcpy(buffer + {field.offset}, &{source}, {field.dtype.itemsize});"
+            elif computed[part.role]:
+                yield f"words[{field.offset // 8}] = (uint64_t)({computed[part.role]});"
 
 
-def _meet(needs: BlockNeeds) -> Iterator[str]:
+def _meet(needs: LaunchNeeds) -> Iterator[str]:
     if needs.threads:
         yield f"if (block.x != {needs.threads} || block.y != 1 || block.z != 1)"
         yield "    return CUDA_ERROR_INVALID_VALUE;"
@@ -146,7 +147,7 @@ def _description(kernel: ExportedKernel) -> str:
     lines = [f"{function.__name__}({parameters}), from {file}."]
     if kernel.build.lowered.cooperative:
         lines.append("The launch is cooperative, so all its blocks must fit on the GPU at once.")
-    if (needs := needs_of(kernel.build.lowered)).threads:
+    if (needs := kernel.build.lowered.needs).threads:
         lines.append(f"The block must be {{{needs.threads}, 1, 1}}, for {needs.owner}.")
     if isinstance(function.__doc__, str):
         lines += ["", inspect.cleandoc(function.__doc__)]

@@ -1,11 +1,9 @@
 """`CTypes`: the C types of an export's parameters, each defined once."""
 
-from numba.cuda import types
-
-from numba_ext._numba.names import Type
+from numba_ext._numba.api import Type, types
 from numba_ext.aot import _names
 from numba_ext.aot._values import Value, item_size, number_name
-from numba_ext.linking._layout import name_of
+from numba_ext.linking.abi.c_types import name_of
 
 _BUILT_IN = {"bool": "bool", "float32": "float", "float64": "double"}
 

@@ -1,4 +1,4 @@
-"""`export`."""
+"""`export`. Stored pickles name this module."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from numba_ext._errors import Error
-from numba_ext._numba.names import IN_SIMULATOR, NumbaError
+from numba_ext._numba.api import IN_SIMULATOR, NumbaError
 
 # As NAME.h on the include path, or as a target of CMake, these would hide something.
 _TAKEN_NAMES = """all assert clean complex ctype cuda debug edit_cache errno features float general

@@ -4,18 +4,14 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from numba.cuda import types
-
 from numba_ext import _abi
-from numba_ext._numba.block_needs import needs_of
-from numba_ext._numba.names import Type
+from numba_ext._numba.api import Type, types
 from numba_ext.aot._c_library import launch_name
 from numba_ext.aot._fatbin import Architectures
 from numba_ext.aot._kernel import ExportedKernel
 from numba_ext.aot._values import Value, item_size, number_name
 
 _FORMAT_VERSION = 1
-_ROLES = {"": "value", "meminfo": "zero", "parent": "zero"}
 
 
 def manifest(name: str, kernels: Sequence[ExportedKernel], held: Architectures) -> str:
@@ -32,7 +28,7 @@ def manifest(name: str, kernels: Sequence[ExportedKernel], held: Architectures) 
 
 def _kernel(name: str, kernel: ExportedKernel) -> dict[str, Any]:
     named = zip(kernel.parameters, kernel.values, strict=True)
-    needs = needs_of(kernel.build.lowered)
+    needs = kernel.build.lowered.needs
     block = {"block_dim": needs.threads, "reserved_shared_bytes": needs.reserved_shared}
     return {
         "name": kernel.name,
@@ -57,11 +53,9 @@ def _value(value: Value) -> dict[str, Any]:
         facts["itemsize"], facts["alignment"] = item_size(value.type)
         facts.update(ndim=array.ndim, layout=array.layout, readonly=not array.mutable)
     fields = []
-    for suffix, field in value.fields:
-        part, _, axis = suffix.removeprefix(".").removesuffix("]").partition("[")
-        role = "zero" if value.kind == "none" else _ROLES.get(part, part)
+    for field, _, role, axis in value.parts:
         place = {"dtype": field.dtype.name, "offset": field.offset}
-        fields.append({"role": role, **({"axis": int(axis)} if axis else {}), **place})
+        fields.append({"role": role, **({} if axis is None else {"axis": axis}), **place})
     return {**facts, "fields": fields}
 
 

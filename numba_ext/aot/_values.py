@@ -3,11 +3,20 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from numba.cuda import types
-
 from numba_ext import _abi
-from numba_ext._numba.names import Type
-from numba_ext.linking._layout import c_type
+from numba_ext._numba.api import Type, types
+from numba_ext.linking.abi.c_types import c_type
+
+
+class Part(NamedTuple):
+    """One of a value's fields, with what a caller puts in it."""
+
+    field: _abi.Field
+    suffix: str
+    """What follows the value's own name in the field's, such as ".shape[0]"."""
+    role: str
+    """That of an array's field, or "zero", "value", "real" or "imag"."""
+    axis: int | None = None
 
 
 class Value(NamedTuple):
@@ -15,8 +24,7 @@ class Value(NamedTuple):
     """One of array, tuple, number, pointer and none."""
     type: Type
     """Of an array or pointer, that of its items. An enum has given way to its values' type."""
-    fields: tuple[tuple[str, _abi.Field], ...] = ()
-    """Each with what follows the value's own name in the field's, such as ".shape[0]"."""
+    parts: tuple[Part, ...] = ()
     items: tuple["Value", ...] = ()
     whole: Type = None
     """The type of the array or tuple."""
@@ -43,7 +51,7 @@ def _value(numba_type: Type, fields: Iterator[_abi.Field]) -> Value:
     if isinstance(numba_type, types.BaseTuple):
         items = tuple(_value(item, fields) for item in numba_type)
         return Value("tuple", None, (), items, numba_type)
-    own = tuple((suffix, next(fields)) for suffix, _ in _abi.flatten("", numba_type))
+    own = tuple(_parts(numba_type, fields))
     if numba_type == types.none:
         return Value("none", None, own)
     if isinstance(numba_type, types.Array):
@@ -58,6 +66,16 @@ def _value(numba_type: Type, fields: Iterator[_abi.Field]) -> Value:
     if number_name(numba_type) is None or isinstance(numba_type, types.Literal):
         raise TypeError(numba_type)
     return Value("number", numba_type, own)
+
+
+def _parts(numba_type: Type, fields: Iterator[_abi.Field]) -> Iterator[Part]:
+    if isinstance(numba_type, types.Array):
+        for each in _abi.array_fields(numba_type.ndim):
+            yield Part(next(fields), each.suffix, "zero" if each.is_zero else each.role, each.axis)
+        return
+    for suffix, _ in _abi.flatten("", numba_type):
+        role = "zero" if numba_type == types.none else suffix.removeprefix(".") or "value"
+        yield Part(next(fields), suffix, role)
 
 
 def number_name(numba_type: Type) -> str | None:

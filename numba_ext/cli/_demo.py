@@ -12,10 +12,9 @@ import warnings
 from typing import Any
 
 import numpy as np
-from numba import cuda
 
 from numba_ext import warp
-from numba_ext._numba.names import IN_SIMULATOR, NumbaPerformanceWarning
+from numba_ext._numba.api import IN_SIMULATOR, NumbaPerformanceWarning, cuda
 from numba_ext.compiler._compile import compile
 from numba_ext.linking._library import Library
 from numba_ext.runtime._jit import jit
@@ -71,7 +70,7 @@ def _launch_micros(kernel: Any, x: Any, out: Any) -> float:
 
 def _on_gpu() -> int:
     from numba_ext.runtime import _install
-    from numba_ext.runtime._native_path import WHY_UNAVAILABLE
+    from numba_ext.runtime.native.availability import WHY_UNAVAILABLE
 
     ours = jit(gelu_norm)
     is_right, x, out = _check(ours, 256, f"on the {cuda.get_current_device().name}")
@@ -105,7 +104,7 @@ def run() -> int:
     warnings.simplefilter("ignore", NumbaPerformanceWarning)
     if IN_SIMULATOR:
         return 0 if _check(jit(gelu_norm), 4, "in the simulator")[0] else 1
-    from numba_ext.runtime._context import has_gpu
+    from numba_ext.runtime.contexts import has_gpu
 
     print("gelu_norm: a Python kernel that calls C++ and sums across the warp.")
     return _on_gpu() if has_gpu() else _without_gpu()

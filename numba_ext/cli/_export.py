@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import Any
 
 import numba_ext as nx
-from numba_ext._numba.names import NumbaError
+from numba_ext._numba.api import NumbaError
 
 
 def run(kernels: list[str], signatures: list[str], arch: list[str] | None, **to: str) -> int:

@@ -4,14 +4,13 @@ import platform
 from collections.abc import Callable
 from importlib import metadata
 
-from cuda import pathfinder
 from cuda.bindings import driver, nvjitlink
 from cuda.core import Device
-from numba import cuda
 
-from numba_ext._numba.names import IN_SIMULATOR
-from numba_ext.compiler import _architecture
-from numba_ext.linking._target import arch_names, nvrtc_version, supported_capabilities
+from numba_ext._numba.api import IN_SIMULATOR, cuda
+from numba_ext._toolchain import architectures
+from numba_ext._toolchain.architectures import arch_names, nvrtc_version, supported_capabilities
+from numba_ext._toolchain.libraries import library_path
 
 _PACKAGES = "numba-ext numba-cuda numba llvmlite numpy cuda-core cuda-bindings cuda-pathfinder"
 
@@ -25,8 +24,8 @@ def _show(label: str, find: Callable[[], object]) -> None:
 
 
 def _library(name: str, version: tuple[int, int] | None = None) -> str:
-    path = pathfinder.load_nvidia_dynamic_lib(name).abs_path
-    return f"{version[0]}.{version[1]}, {path}" if version else str(path)
+    path = library_path(name)
+    return f"{version[0]}.{version[1]}, {path}" if version else path
 
 
 def _driver() -> str:
@@ -37,14 +36,14 @@ def _driver() -> str:
 def _launch_path() -> str:
     if IN_SIMULATOR:
         return "the simulator (NUMBA_ENABLE_CUDASIM=1 is set)"
-    from numba_ext.runtime._native_path import WHY_UNAVAILABLE
+    from numba_ext.runtime.native.availability import WHY_UNAVAILABLE
 
     return f"Python: {WHY_UNAVAILABLE}" if WHY_UNAVAILABLE else "native"
 
 
 def _gpu(device: Device) -> str:
     capability = int(device.arch)
-    choice = _architecture.for_gpu(capability, supported_capabilities())
+    choice = architectures.for_gpu(capability, supported_capabilities())
     form = "PTX" if choice.as_ptx else "cubins"
     return f"{device.name}, sm_{capability}; runs {form} for {choice.arch}"
 

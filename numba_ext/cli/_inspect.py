@@ -2,14 +2,17 @@
 
 from collections.abc import Iterator
 
+from numba_ext._binary.demangling import demangle
+from numba_ext._binary.linker import LinkerFailure
+from numba_ext._binary.pieces import Piece, printable
+from numba_ext._binary.symbol_tables import symbols_of
+from numba_ext._binary.symbols import Symbol
 from numba_ext._errors import LinkError
-from numba_ext.linking import _diagnosis, _trial, _units
-from numba_ext.linking._content import Content
-from numba_ext.linking._dump import Dump
-from numba_ext.linking._link import LinkerFailure
-from numba_ext.linking._pieces import Piece, printable
-from numba_ext.linking._symbols import Symbol, demangle, symbols_of
-from numba_ext.linking._target import DEFAULT_ARCH, Target
+from numba_ext._toolchain.dumps import Dump
+from numba_ext._toolchain.targets import DEFAULT_ARCH, Target
+from numba_ext.linking import crash_guard, diagnosis
+from numba_ext.linking.content import Content
+from numba_ext.linking.cxx import units
 
 # Every cubin has these, for the linker's own use.
 _INTERNAL = (".nv.", "__UFT", "__UDT", "__cuda_", "$")
@@ -25,10 +28,10 @@ def _symbols(module: list[Piece]) -> Iterator[Symbol]:
     for piece in sorted(module, key=lambda each: (not each.is_lto, each.arch)):
         try:
             if piece.is_lto:
-                _trial.require_readable(piece, str(piece.arch))
+                crash_guard.require_readable(piece, str(piece.arch))
             found = symbols_of(piece).values()
         except (LinkerFailure, LinkError):
-            failure = failure or _diagnosis.unreadable(piece)
+            failure = failure or diagnosis.unreadable(piece)
         else:
             return (x for x in found if x.binding != "local" and not x.name.startswith(_INTERNAL))
     raise failure or LinkError("it holds no code")
@@ -49,7 +52,7 @@ def run(file: str) -> int:
     if content.kind == "c++":
         _show("architectures", f"any; the symbols are those for {DEFAULT_ARCH}")
         dump = Dump(content.name, DEFAULT_ARCH)
-        modules = [[_units.unit_for(content, (), Target(DEFAULT_ARCH), dump).piece]]
+        modules = [[units.unit_for(content, (), Target(DEFAULT_ARCH), dump).piece]]
     else:
         pieces = sorted(compiled.pieces, key=lambda piece: piece.arch)
         forms = {str(x.arch): {y.form for y in pieces if y.arch == x.arch} for x in pieces}
@@ -59,7 +62,7 @@ def run(file: str) -> int:
         shown = sorted({each for each in toolkits if not each.or_later} or toolkits)
         _show("toolkit", ", ".join(map(str, shown)) or "not recorded")
         if compiled.whole_programs or not all(piece.is_relocatable for piece in pieces):
-            _show("warning", _diagnosis.not_relocatable("this code"))
+            _show("warning", diagnosis.not_relocatable("this code"))
     symbols = [symbol for module in modules for symbol in _symbols(module)]
     defined = {symbol.name for symbol in symbols if symbol.binding != "undefined"}
     lines = {

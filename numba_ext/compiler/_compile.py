@@ -1,20 +1,22 @@
-"""`compile`: build a kernel or device function for a named architecture."""
+"""`compile`: build a kernel or device function for a named architecture.
 
-import inspect
+Stored pickles name this module.
+"""
+
 from typing import TYPE_CHECKING, Any
 
-from numba.cuda import types
-
 from numba_ext import _abi
-from numba_ext._errors import Error
-from numba_ext._numba.names import IN_SIMULATOR, global_compiler_lock
-from numba_ext.compiler._options import Options
-from numba_ext.compiler._request import Request, parse_signature
-from numba_ext.linking._target import DEFAULT_ARCH, check_arch
+from numba_ext._numba.api import types
+from numba_ext._numba.signatures import parse_signature
+from numba_ext._toolchain.architectures import check_arch
+from numba_ext._toolchain.targets import DEFAULT_ARCH
+from numba_ext.compiler import builder
+from numba_ext.compiler.options import Options
+from numba_ext.compiler.request import Request, function_of
 
 if TYPE_CHECKING:
-    from numba_ext.compiler._build import Build
-    from numba_ext.compiler._entry import Restored
+    from numba_ext.compiler.cache.stored_builds import Restored
+    from numba_ext.compiler.pipeline import Build
 
 
 class Compiled:
@@ -56,30 +58,6 @@ class Compiled:
         return f"<{self._build.title} compiled for {self._build.arch}>"
 
 
-def prepare(options: Options) -> None:
-    """Before asking about architectures: the cache may know them, which spares loading NVRTC."""
-    if options.cache:
-        from numba_ext.linking import _toolchain
-
-        _toolchain.recalled()
-
-
-def build(request: Request) -> "Build | Restored":
-    """The one road to a cubin. A hit imports neither the compiler nor the linker."""
-    if not request.options.cache:
-        return _start(request)
-    from numba_ext.compiler import _cache
-
-    with global_compiler_lock:
-        return _cache.fetch(request, _start)
-
-
-def _start(request: Request) -> "Build":
-    from numba_ext.compiler._build import Build
-
-    return Build.start(request)
-
-
 def compile(
     kernel_or_function: Any, signature: Any, arch: str = DEFAULT_ARCH, **jit_options: Any
 ) -> Compiled:
@@ -105,30 +83,15 @@ def compile(
     if function is kernel_or_function:
         own = Options(device=parse_signature(signature)[1] not in (None, types.void))
     else:
-        own = options_of(kernel_or_function)
+        own = Options.of(kernel_or_function)
     if jit_options.get("debug") and not own.debug:
         # A stock kernel's default was settled when it was not a debug build.
         own = own._replace(opt=None)
     options = Options.create({**own.as_dict(), **jit_options})
-    prepare(options)
+    builder.prepare(options)
     check_arch(arch)
     request = Request.create(function, signature, options, arch)
-    built = build(request)
+    built = builder.build(request)
     # Fail here rather than at first use. A device function may leave symbols for a later link.
     _ = built.own_ltoir if options.device else built.cubin
     return Compiled(built, request.lay_out())
-
-
-def function_of(kernel_or_function: Any) -> Any:
-    """What there is to compile."""
-    if IN_SIMULATOR:
-        raise Error("nothing can be compiled under NUMBA_ENABLE_CUDASIM=1")
-    function = getattr(kernel_or_function, "py_func", kernel_or_function)
-    if not inspect.isfunction(function):
-        raise TypeError(f"expected a kernel or a Python function, got {kernel_or_function!r}")
-    return function
-
-
-def options_of(dispatcher: Any) -> Options:
-    """The options of one of our dispatchers, or of a stock one."""
-    return getattr(dispatcher, "_options", None) or Options.from_stock(dispatcher.targetoptions)

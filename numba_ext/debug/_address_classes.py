@@ -1,4 +1,4 @@
-"""`DwarfAddressClass`."""
+"""`DwarfAddressClass`. Stored pickles name this module."""
 
 import enum
 
@@ -8,6 +8,8 @@ class DwarfAddressClass(enum.IntEnum):
 
     A pointer is always `GENERIC`. The other classes say where a variable is stored.
     """
+
+    __module__ = "numba_ext.debug"
 
     CODE = 1
     REGISTER = 2

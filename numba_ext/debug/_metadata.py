@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from llvmlite import ir
 
-from numba_ext._numba.modules import PRODUCER
-from numba_ext._numba.names import Value, cgutils
+from numba_ext._numba.api import Value, cgutils
 from numba_ext.debug._address_classes import DwarfAddressClass
+from numba_ext.debug.producer import PRODUCER
 
 _I32 = ir.IntType(32)
 _BIND = ir.FunctionType(ir.VoidType(), [ir.MetaDataType()] * 3)

@@ -1,12 +1,12 @@
 """Numba's types in DWARF. The cuda-gdb extension recognises the names that start with py_."""
 
 import re
+from collections.abc import Sequence
 
 from llvmlite import ir
-from numba.cuda import types
 
-from numba_ext._numba import layout
-from numba_ext._numba.names import Type
+from numba_ext._numba import data_models
+from numba_ext._numba.api import Type, types
 from numba_ext.debug._address_classes import DwarfAddressClass
 from numba_ext.debug._metadata import DebugType, Member, Metadata
 
@@ -22,7 +22,7 @@ SPACE_FIELD = "parent"
 
 
 def is_array(numba_type: Type) -> bool:
-    names = [field.name for field in layout.fields_of(numba_type)]
+    names = [field.name for field in data_models.fields_of(numba_type)]
     return isinstance(numba_type, types.Array) and SPACE_FIELD in names
 
 
@@ -47,13 +47,15 @@ class Types:
             return self._pointer_to(numba_type.dtype)
         if is_array(numba_type):
             return self._array(numba_type)
-        llvm_type = layout.data_type(numba_type) if as_data else layout.value_type(numba_type)
-        size = layout.size_of(llvm_type)
+        llvm_type = (
+            data_models.data_type(numba_type) if as_data else data_models.value_type(numba_type)
+        )
+        size = data_models.size_of(llvm_type)
         if number := self._number(numba_type, size):
             return number
         if isinstance(numba_type, types.CharSeq):
             return metadata.array(metadata.basic("char", 1, "signed_char"), [size])
-        if (fields := layout.fields_of(numba_type, as_data)) or size == 0:
+        if (fields := data_models.fields_of(numba_type, as_data)) or size == 0:
             return self._struct(numba_type, fields, as_data, size)
         if isinstance(numba_type, types.RawPointer):
             return self._pointer_to(types.uint8)
@@ -88,7 +90,7 @@ class Types:
 
     def _array(self, array: Type) -> DebugType:
         metadata, item = self._metadata, self.of(array.dtype, as_data=True)
-        offsets = {field.name: field.offset for field in layout.fields_of(array)}
+        offsets = {field.name: field.offset for field in data_models.fields_of(array)}
         index = self.of(types.int64)
         spaces = metadata.enumeration("py_space", index, {x: int(SPACES[x]) for x in SPACES})
         members = [
@@ -98,7 +100,7 @@ class Types:
         if array.ndim:
             extents = metadata.array(index, [array.ndim])
             members += [Member(name, extents, offsets[name]) for name in ("shape", "strides")]
-        size = layout.size_of(layout.value_type(array))
+        size = data_models.size_of(data_models.value_type(array))
         members.sort(key=lambda member: member.offset)
         return metadata.struct(f"py_array<{item.name}, {array.ndim}>", members, size)
 
@@ -112,7 +114,7 @@ class Types:
         return self._metadata.struct(name, members, record.size)
 
     def _struct(
-        self, numba_type: Type, fields: list[layout.Field], as_data: bool, size: int
+        self, numba_type: Type, fields: Sequence[data_models.Field], as_data: bool, size: int
     ) -> DebugType:
         labels = [field.name for field in fields]
         kinds = [self.of(field.numba_type, as_data) for field in fields]

@@ -1,49 +1,23 @@
 """What `Library.declare` returns: a function that kernels can call."""
 
-import contextlib
 import functools
 import inspect
 import re
-from collections.abc import Callable, Iterator
-from contextvars import ContextVar
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from numba.cuda import types
-
+from numba_ext._device import fixed_calls, intrinsics
+from numba_ext._device.emitter import Emitter
 from numba_ext._errors import LinkError
-from numba_ext._numba import calls, prototypes
-from numba_ext._numba.names import IN_SIMULATOR, NumbaError, Type, TypingError, Value
-from numba_ext.linking import _layout
-from numba_ext.linking._calls import C_SYMBOL, Call
-from numba_ext.linking._content import Linkable
-from numba_ext.linking._target import DEFAULT_ARCH, Target
+from numba_ext._numba.api import IN_SIMULATOR, Type, TypingError, Value, types
+from numba_ext._numba.callables import NotWithTheseTypes, positional_parameters
+from numba_ext.linking.abi import c_types
+from numba_ext.linking.abi.calls import C_SYMBOL, Call
+from numba_ext.linking.content import Linkable
 
 _QUALIFIED_NAME = re.compile(r" *(:: *)?(?!\d)[\w$]+( *:: *(?!\d)[\w$]+)* *")
 _NAME_LETTERS = re.compile(r"(?:[\w$ :<>,*&|+\-%()\[\].]|/(?![/*])|'\w')*")
-
-_build: ContextVar[tuple[Target, list[LinkError]] | None] = ContextVar("build", default=None)
-
-
-@contextlib.contextmanager
-def inferring_for(target: Target) -> Iterator[None]:
-    """Around the typing of a kernel, which may compile C++ to learn a result's type.
-
-    Numba also tries types that it then revises, so a refusal can only be a TypingError at first.
-    """
-    refusals: list[LinkError] = []
-    token = _build.set((target, refusals))
-    try:
-        yield
-    except NumbaError as error:
-        # Numba indents the messages that it quotes.
-        quoted = "".join(str(error).split())
-        for refusal in reversed(refusals):
-            if "".join(str(refusal).split()) in quoted:
-                raise LinkError(*refusal.args) from None
-        raise
-    finally:
-        _build.reset(token)
 
 
 def _check_name(name: object, is_source: bool) -> None:
@@ -57,7 +31,7 @@ def _check_name(name: object, is_source: bool) -> None:
             f"{name!r} is not a C symbol. Compiled code is called by its symbols, mangled or "
             'extern "C"; `numba-ext inspect` lists them.'
         )
-    from numba_ext.linking._symbols import without_template_arguments
+    from numba_ext._binary.demangling import without_template_arguments
 
     is_balanced = name.count("(") == name.count(")") and name.count("[") == name.count("]")
     is_name = _QUALIFIED_NAME.fullmatch(without_template_arguments(name.replace("<<", "*")))
@@ -88,7 +62,7 @@ class Declaration:
         self._declared: Call | None = None
         self._inferred: dict[tuple[Call, str], Call | LinkError] = {}
         if signature is not None or content.kind != "c++":
-            arguments, returns = prototypes.parse(name, signature)
+            arguments, returns = fixed_calls.parse_prototype(name, signature)
             self._declared = self._call(arguments, returns)
             if self._declared not in content.declared:
                 content.declared.append(self._declared)
@@ -98,7 +72,7 @@ class Declaration:
             if types.void in arguments:
                 raise TypeError("None cannot cross to C, except for a pointer in a signature.")
             for each in (*arguments, returns):
-                _layout.c_type(each)
+                c_types.c_type(each)
         except TypeError as error:
             raise TypeError(f"{self._name}: {error}") from None
         return Call(self._library._content, self._name, arguments, returns)
@@ -108,16 +82,16 @@ class Declaration:
         declared = self._declared
         parameters: inspect.Signature | None = None
         if declared:
-            parameters = calls.positional_parameters(len(declared.arguments))
-        return calls.callable_type(self, self._name, parameters, self._type_call)
+            parameters = positional_parameters(len(declared.arguments))
+        return intrinsics.callable_type(self, self._name, parameters, self._type_call)
 
-    def _type_call(self, *given: Type) -> tuple[Type, calls.Generator]:
+    def _type_call(self, *given: Type) -> tuple[Type, intrinsics.Generator]:
         # This registers a type with numba-cuda, which the simulator cannot do.
-        from numba_ext.linking import _marshal
+        from numba_ext.linking.abi import marshal
 
         wanted = self._declared.arguments if self._declared else tuple(map(_as_parameter, given))
-        prototypes.check_arguments(given, wanted)
-        copies = tuple(n for n, each in enumerate(given) if isinstance(each, _marshal.RecordValue))
+        fixed_calls.check_arguments(given, wanted)
+        copies = tuple(n for n, each in enumerate(given) if isinstance(each, marshal.RecordValue))
         copies = tuple(n for n in copies if isinstance(wanted[n], types.Record))
         call = (
             replace(self._declared, copies=copies)
@@ -125,30 +99,30 @@ class Declaration:
             else self._infer(wanted, copies)
         )
 
-        def generate(emit: calls.Emitter, *values: Value) -> Value:
-            return _marshal.emit_call(emit, call, values, given)
+        def generate(emit: Emitter, *values: Value) -> Value:
+            return marshal.emit_call(emit, call, values, given)
 
-        return _marshal.value_type(call.returns), generate
+        return marshal.value_type(call.returns), generate
 
     def _infer(self, arguments: tuple[Type, ...], copies: tuple[int, ...]) -> Call:
-        from numba_ext._numba.frontend import stock_arch
-        from numba_ext.linking import _units
+        from numba_ext.linking import inference
+        from numba_ext.linking.cxx import units
 
         try:
             call = replace(self._call(arguments, types.void), is_inferred=True, copies=copies)
         except TypeError as error:
             raise TypingError(str(error).removeprefix(f"{self._name}: ")) from None
-        target, refusals = _build.get() or (Target(stock_arch() or DEFAULT_ARCH), [])
+        target, refusals = inference.target_and_refusals()
         key = call, target.arch
         if key not in self._inferred:
             try:
-                self._inferred[key] = replace(call, returns=_units.infer(call, target))
-            except _units.CallError as error:
+                self._inferred[key] = replace(call, returns=units.infer(call, target))
+            except units.CallError as error:
                 self._inferred[key] = error.with_traceback(None)
         outcome = self._inferred[key]
         if isinstance(outcome, LinkError):
             refusals.append(outcome)
-            raise calls.NotWithTheseTypes(str(outcome))
+            raise NotWithTheseTypes(str(outcome))
         return outcome
 
     def __call__(self, *arguments: Any) -> Any:
@@ -159,7 +133,7 @@ class Declaration:
         if self._declared is None:
             return self._simulate(*arguments)
         wanted, returns = self._declared.arguments, self._declared.returns
-        return prototypes.simulate(self._name, self._simulate, arguments, wanted, returns)
+        return fixed_calls.simulate(self._name, self._simulate, arguments, wanted, returns)
 
     def __repr__(self) -> str:
         return f"<{self._declared or self._name} of {self._library!r}>"

@@ -7,12 +7,16 @@ from collections.abc import Iterator, Sequence
 
 from llvmlite import ir
 
-from numba_ext.linking import _boundary, _diagnosis, _symbols
-from numba_ext.linking._calls import Call, mismatch, not_a_function
-from numba_ext.linking._pieces import Piece
-from numba_ext.linking._symbols import Prototype, Symbol, Symbols, symbols_of
+from numba_ext._binary import symbol_tables
+from numba_ext._binary.demangling import demangle
+from numba_ext._binary.pieces import Piece
+from numba_ext._binary.symbol_tables import symbols_of
+from numba_ext._binary.symbols import INDIRECT_CALL, Prototype, Symbol, Symbols
+from numba_ext.linking import diagnosis
+from numba_ext.linking.abi import prototypes
+from numba_ext.linking.abi.calls import Call, mismatch, not_a_function
 
-_STOCK_REMEDY = (
+_DECLARE_DEVICE_REMEDY = (
     'cuda.declare_device uses Numba\'s convention unless it is given abi="c", and flattens arrays '
     "and tuples. Library.declare uses C's."
 )
@@ -36,7 +40,7 @@ class Definitions:
                 x for piece in read for x in symbols_of(piece).values() if x.role != "variable"
             )
             linked = {x.name for x in named if x.binding in ("global", "undefined")}
-            probed = _symbols.probe(lto, wanted | linked)
+            probed = symbol_tables.probe(lto, wanted | linked)
             if len(pieces) > 1 and self._is_doubtful(probed):
                 read += lto
                 self._read(read)
@@ -54,22 +58,22 @@ class Definitions:
         if symbol.role != "function":
             raise not_a_function(call.name, symbol.role, self._owner(call.name))
         real = symbol.prototype
-        problem = _boundary.difference(_boundary.prototype_of(call, real), real) if real else None
-        if problem := problem or _boundary.mangled_difference(call):
-            readable = _symbols.demangle(call.name)
+        problem = prototypes.difference(prototypes.prototype_of(call, real), real) if real else None
+        if problem := problem or prototypes.mangled_difference(call):
+            readable = demangle(call.name)
             shown = f"{readable}, which is {real}" if readable != call.name else f"{readable}{real}"
             raise call.mismatch(self._owner(call.name), problem, shown)
         return real
 
-    def check_stock_call(self, name: str, declared: ir.FunctionType) -> None:
+    def check_foreign_call(self, name: str, declared: ir.FunctionType) -> None:
         if real := self._prototype(name):
-            used = _boundary.stock_prototype(declared, real)
-            if problem := _boundary.difference(used, real):
+            used = prototypes.foreign_prototype(declared, real)
+            if problem := prototypes.difference(used, real):
                 both = f"declared: {used}", str(real)
-                raise mismatch(name, self._owner(name), problem, *both, _STOCK_REMEDY)
+                raise mismatch(name, self._owner(name), problem, *both, _DECLARE_DEVICE_REMEDY)
 
     def _read(self, pieces: Sequence[Piece]) -> None:
-        _diagnosis.require_single_definitions(pieces)
+        diagnosis.require_single_definitions(pieces)
         for piece in pieces:
             self._add(symbols_of(piece))
 
@@ -81,9 +85,9 @@ class Definitions:
     def _is_doubtful(self, probed: Symbols) -> bool:
         both = probed.keys() & self._found.keys()
         return (
-            _symbols.INDIRECT_CALL in probed
+            INDIRECT_CALL in probed
             or any(probed[x].binding == self._found[x].binding == "global" for x in both)
-            or any(used != _symbols.AS_PROBED for _, used, _, _ in self._disagreements(probed))
+            or any(used != symbol_tables.AS_PROBED for _, used, _, _ in self._disagreements(probed))
         )
 
     def _disagreements(self, symbols: Symbols) -> Iterator[tuple[str, Prototype, Prototype, str]]:
@@ -91,7 +95,7 @@ class Definitions:
             used, real = symbol.prototype, self._prototype(name)
             if symbol.binding != "undefined" or not (used and real):
                 continue
-            if problem := _boundary.difference(used, real, ignores_none=True):
+            if problem := prototypes.difference(used, real, ignores_none=True):
                 yield name, used, real, problem
 
     def _prototype(self, name: str) -> Prototype | None:

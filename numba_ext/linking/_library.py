@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from numba_ext._binary import formats
 from numba_ext._numba.linkables import LinkableCode
-from numba_ext.linking import _formats
-from numba_ext.linking._content import Content, Linkable, content_of
+from numba_ext._toolchain.architectures import check_arch
 from numba_ext.linking._declaration import Declaration
-from numba_ext.linking._headers import Header
-from numba_ext.linking._settings import SourceSettings, StrPath
-from numba_ext.linking._target import check_arch
+from numba_ext.linking.content import Content, Linkable, content_of
+from numba_ext.linking.headers import Header
+from numba_ext.linking.plain_links import link_plain_kernels_too
+from numba_ext.linking.source_settings import SourceSettings, StrPath
 
 
 class Library(Linkable):
@@ -114,7 +115,7 @@ class Library(Linkable):
 
         It holds the library's own symbols, so no template that the source does not instantiate.
         """
-        from numba_ext.linking._packing import to_ltoir
+        from numba_ext.linking._shipping import to_ltoir
 
         check_arch(arch)
         return to_ltoir(self._content, arch)
@@ -124,7 +125,7 @@ class Library(Linkable):
 
         A library that was read from PTX or a cubin gives only the forms that can be made of it.
         """
-        from numba_ext.linking._packing import to_fatbin
+        from numba_ext.linking._shipping import to_fatbin
 
         archs = [archs] if isinstance(archs, str) else list(archs)
         if not archs:
@@ -151,7 +152,7 @@ class Library(Linkable):
 
 def _load_v1(
     name: str,
-    kind: _formats.Kind,
+    kind: formats.Kind,
     data: bytes,
     include_dirs: tuple[str, ...],
     flags: tuple[str, ...],
@@ -162,7 +163,7 @@ def _load_v1(
 
 def _load_v2(
     name: str,
-    kind: _formats.Kind,
+    kind: formats.Kind,
     data: bytes,
     include_dirs: tuple[str, ...],
     flags: tuple[str, ...],
@@ -178,6 +179,7 @@ def _load_v2(
 def _holding(content: Content) -> Library:
     if content.kind != "c++":
         _ = content.compiled
+    link_plain_kernels_too()
     library = object.__new__(Library)
     library._content = content
     return library

@@ -9,15 +9,8 @@ import numpy as np
 
 from numba_ext.mathdx import _descriptors, _libmathdx
 from numba_ext.mathdx._descriptors import Operators
-from numba_ext.mathdx._operation import (
-    WARP,
-    Defines,
-    Method,
-    Operand,
-    Operation,
-    dtype_among,
-    whole,
-)
+from numba_ext.mathdx._operation import WARP, Operation, dtype_among, whole
+from numba_ext.mathdx._recipe import Defines, Method, Operand
 
 # This only chooses among implementations, all of which run on any GPU. It has the most sizes.
 _TUNED_FOR = 900

@@ -1,6 +1,5 @@
 """Finding and loading libmathdx, and keeping its answers so that a later process need not."""
 
-import ctypes
 import functools
 import importlib.util
 import os
@@ -8,11 +7,11 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from cuda import pathfinder
-
-from numba_ext import _store
 from numba_ext._errors import Error
-from numba_ext.linking import _target, _toolchain
+from numba_ext._toolchain import libraries, store
+from numba_ext._toolchain.architectures import nvrtc_version, toolkit_name
+from numba_ext._toolchain.identity import recalled
+from numba_ext._toolchain.libraries import digest_of_tool, search_settings
 
 _OLDEST = (0, 5)
 _INSTALL = 'Install it with: pip install "numba-ext[cu13,mathdx]"'
@@ -23,8 +22,8 @@ def identity() -> bytes:
     """Differs between any two builds of libmathdx. Raises Error if there is none."""
     if importlib.util.find_spec("nvmath") is None:
         raise Error(f"numba_ext.mathdx needs nvmath-python and libmathdx. {_INSTALL}")
-    note = None if _is_loaded() else _store.read(_note_key())
-    if note and _toolchain.digest_of_tool(os.fsdecode(note[0])) == note[1]:
+    note = None if libraries.is_loaded("libmathdx.so.0") else store.read(_note_key())
+    if note and digest_of_tool(os.fsdecode(note[0])) == note[1]:
         return note[1]
     return _load()
 
@@ -41,21 +40,21 @@ def bindings() -> Any:
 
 def remembered(question: str, answer: Callable[[], list[bytes]]) -> list[bytes]:
     """`question` must name all that the answer depends on, apart from libmathdx itself."""
-    key = _store.digest(["libmathdx", identity(), question])
-    if (known := _store.read(key)) is None:
+    key = store.digest(["libmathdx", identity(), question])
+    if (known := store.read(key)) is None:
         known = answer()
-        _store.write(key, known)
+        store.write(key, known)
     return known
 
 
 @functools.cache
 def _load() -> bytes:
-    _toolchain.recalled()  # It notes which tools a process finds before it has loaded any.
+    recalled()  # It notes which tools a process finds before it has loaded any.
     # libmathdx compiles with whichever NVRTC is loaded, which must be the one that we link for.
-    if _target.nvrtc_version()[0] != 13:
-        raise Error(f"numba_ext.mathdx needs CUDA 13, not {_target.toolkit_name()}. {_INSTALL}")
+    if nvrtc_version()[0] != 13:
+        raise Error(f"numba_ext.mathdx needs CUDA 13, not {toolkit_name()}. {_INSTALL}")
     try:
-        path = str(pathfinder.load_nvidia_dynamic_lib("mathdx").abs_path)
+        path = libraries.library_path("mathdx")
         from nvmath.bindings import mathdx
 
         version = mathdx.get_version_ex()
@@ -63,20 +62,12 @@ def _load() -> bytes:
         raise Error(f"numba_ext.mathdx cannot load libmathdx. {_INSTALL}") from error
     if version[:2] < _OLDEST or not hasattr(mathdx, "cufftdx_finalize_codes"):
         raise Error(f"numba_ext.mathdx needs libmathdx 0.5 and nvmath-python 1.1. {_INSTALL}")
-    note = [os.fsencode(path), _toolchain.digest_of_tool(path)]
-    if _store.read(_note_key()) != note:
-        _store.write(_note_key(), note)
+    note = [os.fsencode(path), digest_of_tool(path)]
+    if store.read(_note_key()) != note:
+        store.write(_note_key(), note)
     return note[1]
-
-
-def _is_loaded() -> bool:
-    try:
-        ctypes.CDLL("libmathdx.so.0", os.RTLD_NOLOAD)
-    except OSError:
-        return False
-    return True
 
 
 def _note_key() -> bytes:
     """All that decides where cuda.pathfinder looks."""
-    return _store.digest(["where libmathdx is", sys.prefix, *_toolchain.search_settings()])
+    return store.digest(["where libmathdx is", sys.prefix, *search_settings()])

@@ -6,21 +6,20 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from cuda import pathfinder
-
-from numba_ext import _store
+from numba_ext._binary.containers import Compiled
+from numba_ext._binary.linker import run_linker
+from numba_ext._binary.pieces import Piece
+from numba_ext._binary.symbol_tables import ltoir_that_keeps
+from numba_ext._device.block_routines import BlockRoutine
 from numba_ext._errors import LinkError
-from numba_ext._numba.block_setup import BlockRoutine
-from numba_ext.linking._containers import Compiled
-from numba_ext.linking._content import Content, Linkable
+from numba_ext._toolchain import store
+from numba_ext._toolchain.libraries import digest_of_tool, library_path
+from numba_ext._toolchain.targets import Arch, Target
 from numba_ext.linking._library import Library
-from numba_ext.linking._link import run_linker
-from numba_ext.linking._pieces import Piece
-from numba_ext.linking._symbols import ltoir_that_keeps
-from numba_ext.linking._target import Arch, Target
-from numba_ext.linking._toolchain import digest_of_tool
+from numba_ext.linking.content import Content, Linkable
+from numba_ext.linking.plain_links import link_plain_kernels_too
 from numba_ext.mathdx import _libmathdx
-from numba_ext.mathdx._operation import Defines, Operation
+from numba_ext.mathdx._recipe import Defines, Recipe
 
 _GLUE = Path(__file__).with_name("glue")
 _NOTHING = Piece.of("<nothing>", "ptx", "sm_75", b".version 8.0\n.target sm_75\n.address_size 64\n")
@@ -39,23 +38,25 @@ class Routine(Linkable, BlockRoutine):
     owner: str
     threads: int
     scratch_bytes: int
+    feature: str = "mathdx"
 
 
-def routines(operation: Operation, scratch_bytes: int) -> list[Routine]:
-    """What a call must link."""
+def routines(operation: Recipe, scratch_bytes: int) -> list[Routine]:
+    """Return what a call must link."""
+    link_plain_kernels_too()
     return [
         Routine(content, operation._title, operation.block_dim, scratch_bytes)
         for content in _contents(operation)
     ]
 
 
-def symbol_of(operation: Operation, method: str) -> str:
+def symbol_of(operation: Recipe, method: str) -> str:
     """In the glue."""
     return f"__nx_{operation._label}_{method.strip('_')}"
 
 
 @functools.cache
-def _contents(operation: Operation) -> list[Content]:
+def _contents(operation: Recipe) -> list[Content]:
     """Each is like a fatbin whose entries are made when they are read.
 
     A link without LTO takes the PTX, where the glue holds all that it calls. From LTO-IR, such a
@@ -71,7 +72,7 @@ def _contents(operation: Operation) -> list[Content]:
         codes.append(Piece(f"libmathdx's {title}", "ltoir", arch, code))
         parts = [glue, codes[-1], *(each.compiled.pieces[0] for each in support)]
         glues += glue, Piece(title, "ptx", arch, functools.partial(_as_ptx, operation, parts))
-    content = Content(title, "fatbin", repr(operation).encode())
+    content = Content(title, "fatbin", repr(operation).encode(), is_generated=True)
     content.compiled = Compiled([glues, codes])
     return [content, *support]
 
@@ -84,18 +85,18 @@ def _support(fatbin: bytes) -> Content:
     return content
 
 
-def _as_ptx(operation: Operation, parts: list[Piece]) -> bytes:
+def _as_ptx(operation: Recipe, parts: list[Piece]) -> bytes:
     arch = str(parts[0].arch)
     kept = tuple(symbol_of(operation, name) for name in operation._methods())
     keeper = Piece.of("<keeper>", "ltoir", arch, ltoir_that_keeps(kept, arch))
     return run_linker([*parts, keeper], Target(arch), "ptx", "-optimize-unused-variables")[0]
 
 
-def _code(operation: Operation, capability: int) -> bytes:
+def _code(operation: Recipe, capability: int) -> bytes:
     return _generated(operation, capability)[0]
 
 
-def _glue(operation: Operation, capability: int) -> bytes:
+def _glue(operation: Recipe, capability: int) -> bytes:
     defines = {
         "PREFIX": symbol_of(operation, ""),
         "TITLE": f'"{operation._title}"',
@@ -110,10 +111,10 @@ def _glue(operation: Operation, capability: int) -> bytes:
 
 
 @functools.cache
-def _generated(operation: Operation, capability: int) -> tuple[bytes, Defines]:
+def _generated(operation: Recipe, capability: int) -> tuple[bytes, Defines]:
     def generate() -> list[bytes]:
         api, start = _libmathdx.bindings(), time.monotonic()
-        _store.log.warning(
+        store.log.warning(
             "libmathdx is generating %s for sm_%d and later. That can take a minute, "
             "and the result is cached.",
             *(operation._title, capability),
@@ -124,10 +125,10 @@ def _generated(operation: Operation, capability: int) -> tuple[bytes, Defines]:
             raise LinkError(
                 f"libmathdx cannot generate {operation!r} for sm_{capability}: {_reason(error)}"
             ) from error
-        _store.log.info("generating %s took %.0f s", operation._title, time.monotonic() - start)
+        store.log.info("generating %s took %.0f s", operation._title, time.monotonic() - start)
         return [code, json.dumps(defines).encode()]
 
-    nvrtc = digest_of_tool(str(pathfinder.load_nvidia_dynamic_lib("nvrtc").abs_path))
+    nvrtc = digest_of_tool(library_path("nvrtc"))
     question = repr((operation._recipe(capability), capability, nvrtc))
     code, defines = _libmathdx.remembered(question, generate)
     return code, json.loads(defines)

@@ -5,24 +5,26 @@ import inspect
 from collections.abc import Iterator
 
 import numpy as np
-from numba.cuda import types
 
-from numba_ext._numba import block_setup, calls, objects
-from numba_ext._numba.names import Type, TypingError, Value, cgutils, from_dtype
+from numba_ext._device import block_routines, intrinsics
+from numba_ext._device.emitter import Emitter
+from numba_ext._numba import host_objects
+from numba_ext._numba.api import Type, TypingError, Value, cgutils, from_dtype, types
+from numba_ext._numba.type_kinds import is_half, is_real
 from numba_ext.mathdx import _linked
-from numba_ext.mathdx._operation import Method, Operand, Operation
+from numba_ext.mathdx._recipe import Method, Operand, Recipe
 
 
 @functools.cache
-def type_of(operation: Operation) -> Type:
+def type_of(operation: Recipe) -> Type:
     members = {name: types.literal(getattr(operation, name)) for name in operation._constants}
     for name, method in operation._methods().items():
         members[name] = _Call(operation, name, method).as_type()
-    return objects.ObjectType(repr(operation), operation, members)
+    return host_objects.ObjectType(repr(operation), operation, members)
 
 
 class _Call:
-    def __init__(self, operation: Operation, name: str, method: Method) -> None:
+    def __init__(self, operation: Recipe, name: str, method: Method) -> None:
         self._operation, self._name, self._method = operation, name, method
         self._title = operation._title + ("" if name == "__call__" else f".{name}")
         self._item = from_dtype(operation._dtype)
@@ -33,9 +35,9 @@ class _Call:
         arrays = [inspect.Parameter(each.name, kind) for each in self._method.operands]
         scalars = [inspect.Parameter(x, kind, default=y) for x, y in self._method.scalars.items()]
         signature = inspect.Signature([*arrays, *scalars])
-        return calls.callable_type(self, self._title, signature, self._type)
+        return intrinsics.callable_type(self, self._title, signature, self._type)
 
-    def _type(self, *given: Type) -> tuple[Type, calls.Generator]:
+    def _type(self, *given: Type) -> tuple[Type, intrinsics.Generator]:
         operands = self._method.operands
         for operand, array in zip(operands, given, strict=False):
             self._check_array(operand, array)
@@ -59,12 +61,12 @@ class _Call:
 
     def _check_scalar(self, name: str, given: Type) -> None:
         is_complex = isinstance(self._scalar, types.Complex)
-        is_real = isinstance(given, types.Integer | types.Float) or given == types.bfloat16
-        if not (is_real or (is_complex and isinstance(given, types.Complex))):
+        is_number = isinstance(given, types.Integer) or is_real(given)
+        if not (is_number or (is_complex and isinstance(given, types.Complex))):
             raise TypingError(f"'{name}' is {given}, expected a {'real ' * (not is_complex)}number")
 
-    def _emit(self, given: tuple[Type, ...], emit: calls.Emitter, *values: Value) -> Value:
-        method, arguments = self._method, [block_setup.scratch(emit)]
+    def _emit(self, given: tuple[Type, ...], emit: Emitter, *values: Value) -> Value:
+        method, arguments = self._method, [block_routines.scratch(emit)]
         for numba_type, value in zip(given, values, strict=True):
             spell = self._array_fields if isinstance(numba_type, types.Array) else self._parts
             arguments += spell(emit, numba_type, value)
@@ -78,10 +80,10 @@ class _Call:
         message = f"{self._title} needs {', '.join(shapes)}".replace("None", "any")
         message += ", and only an FFT's 'held' is a local array"
         has_failed = emit.builder.icmp_signed("<", status, status.type(0))
-        objects.raise_if_debugging(emit, has_failed, ValueError, message)
+        emit.raise_if_debugging(has_failed, ValueError, message)
         return status if method.returns_status else None
 
-    def _array_fields(self, emit: calls.Emitter, kind: Type, value: Value) -> Iterator[Value]:
+    def _array_fields(self, emit: Emitter, kind: Type, value: Value) -> Iterator[Value]:
         """Those of a View in common.cuh. A vector is one column."""
         array = emit.context.make_array(kind)(emit.context, emit.builder, value)
         shape, strides = (
@@ -95,9 +97,9 @@ class _Call:
         yield from [*shape, cgutils.intp_t(1)][:2]
         yield from [*strides, item_size][:2]
 
-    def _parts(self, emit: calls.Emitter, kind: Type, value: Value) -> Iterator[Value]:
+    def _parts(self, emit: Emitter, kind: Type, value: Value) -> Iterator[Value]:
         """The real part, and the imaginary one."""
-        if kind in (types.float16, types.bfloat16):
+        if is_half(kind):
             kind, value = types.float32, emit.cast(value, kind, types.float32)
         number = emit.cast(value, kind, self._scalar)
         if isinstance(self._scalar, types.Complex):

@@ -1,91 +1,26 @@
-"""What FFT, Matmul and Cholesky have in common, and the checking of their arguments."""
+"""What FFT, Matmul and Cholesky have in common, and the checking of their arguments.
 
-import abc
+Stored pickles name this module.
+"""
+
 import contextlib
 import operator
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple, NoReturn
+from collections.abc import Sequence
+from typing import Any, NoReturn
 
 import numpy as np
-from numba.cuda import types
 
-from numba_ext import _store
-from numba_ext._numba.names import IN_SIMULATOR, Type
+from numba_ext._numba.api import IN_SIMULATOR, Type, types
 from numba_ext.mathdx import _libmathdx
+from numba_ext.mathdx._recipe import Recipe
 
-OLDEST_GPU = 75
 # The most that a block has on any GPU, less what aligning the scratch area can take.
 MAX_SHARED = 227 * 1024 - 16
 WARP, MAX_THREADS = 32, 1024
 
-Defines = dict[str, int | str]
 
-
-class Operand(NamedTuple):
-    """An array parameter. A size of None is the caller's choice, and that axis is optional."""
-
-    name: str
-    shape: tuple[int | None, ...]
-    is_written: bool = False
-
-
-class Method(NamedTuple):
-    """A function of the glue, as kernels see it."""
-
-    operands: tuple[Operand, ...]
-    scratch_bytes: int = 0
-    scalars: Mapping[str, int] = {}
-    """With their defaults."""
-    returns_status: bool = False
-
-
-class Operation(abc.ABC):
-    """A value: equal ones give equal code."""
-
-    _glue: ClassVar[str]
-    """The C++ file that moves a kernel's arrays to the generated code and back."""
-    _constants: ClassVar[tuple[str, ...]] = ("block_dim",)
-    _capabilities: ClassVar[tuple[int, ...]] = (OLDEST_GPU,)
-    """Code is generated for the latest of these that the GPU can run."""
-    _sizes: tuple[int, ...]
-    _dtype: np.dtype
-    _threads: int
-
-    @property
-    def block_dim(self) -> int:
-        """The number of threads that a block must have, all along x."""
-        return self._threads
-
-    @abc.abstractmethod
-    def _methods(self) -> dict[str, Method]: ...
-
-    @abc.abstractmethod
-    def _recipe(self, capability: int) -> object:
-        """All that `_generate` asks of libmathdx, for the cache's key."""
-
-    @abc.abstractmethod
-    def _generate(self, capability: int) -> tuple[bytes, Defines]:
-        """LTO-IR, and what the glue must know of it."""
-
-    @abc.abstractmethod
-    def _defines(self) -> Defines:
-        """What the glue must know of this object."""
-
-    def _fatbin(self) -> bytes | None:
-        """What the generated code calls, if anything."""
-        return None
-
-    def _options(self) -> dict[str, int]:
-        return {"block_dim": self._threads}
-
-    @property
-    def _title(self) -> str:
-        return f"{type(self).__name__}({', '.join(map(str, self._sizes))}, {self._dtype})"
-
-    @property
-    def _label(self) -> str:
-        """For symbols."""
-        return f"{type(self).__name__}_{_store.digest([repr(self)]).hex()[:16]}"
+class Operation(Recipe):
+    """A recipe as users hold it: a value that kernels can call, and that can be pickled."""
 
     def _require_room(self) -> None:
         needed = max(method.scratch_bytes for method in self._methods().values())
@@ -109,16 +44,6 @@ class Operation(abc.ABC):
     def _ingredients(self) -> tuple[object, ...]:
         """For the key of a cached kernel."""
         return repr(self), _libmathdx.identity()
-
-    def __repr__(self) -> str:
-        options = "".join(f", {name}={value}" for name, value in self._options().items())
-        return f"{self._title[:-1]}{options})"
-
-    def __eq__(self, other: object) -> bool:
-        return repr(self) == repr(other) if type(other) is type(self) else NotImplemented
-
-    def __hash__(self) -> int:
-        return hash(repr(self))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _load_v1, (type(self), self._sizes, self._dtype.name, self._options())
@@ -150,7 +75,3 @@ def dtype_among(owner: str, given: Any, allowed: Sequence[str]) -> np.dtype:
     raise TypeError(
         f"{owner}: dtype must be {', '.join(allowed[:-1])} or {allowed[-1]}, got {shown}"
     )
-
-
-def round_up(number: int, step: int) -> int:
-    return -(-number // step) * step

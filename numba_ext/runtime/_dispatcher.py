@@ -3,26 +3,23 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import math
 import pickle
-import sys
 import warnings
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
-from numba_ext._numba import dispatch, frontend
-from numba_ext._numba.names import NumbaPerformanceWarning, Type, config, global_compiler_lock
-from numba_ext.compiler._options import Options
-from numba_ext.compiler._request import parse_signature
-from numba_ext.debug._selection import lowering_for
-from numba_ext.linking._target import check_arch
-from numba_ext.runtime._native_path import WHY_UNAVAILABLE, Configurable
+from numba_ext._numba import dispatch
+from numba_ext._numba.api import NumbaPerformanceWarning, Type, config, global_compiler_lock
+from numba_ext._numba.device_reset import survive_resets
+from numba_ext._numba.signatures import parse_signature
+from numba_ext.compiler.options import Options
+from numba_ext.runtime.arguments.binding import Parameters
+from numba_ext.runtime.native.availability import Configurable
 
 if TYPE_CHECKING:
     from numba_ext.runtime._configuration import Configuration
     from numba_ext.runtime._kernel import Kernel
-    from numba_ext.runtime._launch import Launch
 
 _SMALL_GRID = 128
 
@@ -35,18 +32,23 @@ def _portable(link: Sequence[object]) -> tuple[object, ...]:
     return tuple(map(portable_link_item, link))
 
 
+@functools.cache
+def _configuration_class() -> type[Configuration]:
+    """Import the launch path, once: an import statement costs more than a microsecond."""
+    from numba_ext.runtime._configuration import Configuration
+
+    return Configuration
+
+
 class Dispatcher(Configurable, dispatch.DispatcherBase):
     def __init__(self, function: Callable[..., Any], options: Options) -> None:
         # Users append to `kernel.extensions`, and stock shares that list with later kernels.
         options = options._replace(extensions=list(options.extensions or ()))
-        super().__init__(function, options.for_stock())
+        survive_resets()  # From the first kernel on, launched or not.
+        super().__init__(function, options.for_numba())
         self._options = options
         self._name = function.__name__
-        self._signature = inspect.signature(function)
-        self._parameter_names = tuple(map(sys.intern, self._signature.parameters))
-        self._is_positional = all(
-            each.kind == each.POSITIONAL_OR_KEYWORD for each in self._signature.parameters.values()
-        )
+        self._parameters = Parameters(function)
         self._kernels: dict[tuple[Type, ...], Kernel] = {}
         self._callbacks: dict[Any, list[Any]] = {}
         self._table: Any = None
@@ -63,7 +65,7 @@ class Dispatcher(Configurable, dispatch.DispatcherBase):
     @global_compiler_lock
     def compile(self, sig: Any) -> Kernel:
         """Compile the kernel for a signature and, where there is a GPU, load it."""
-        from numba_ext.runtime import _context
+        from numba_ext.runtime import contexts
         from numba_ext.runtime._kernel import Kernel
 
         if self._options.device:
@@ -73,7 +75,7 @@ class Dispatcher(Configurable, dispatch.DispatcherBase):
             if self._is_fixed:
                 raise RuntimeError("Compilation disabled")
             kernel = Kernel(self.py_func, sig, self._options)
-            if _context.has_gpu():
+            if contexts.has_gpu():
                 kernel.bind()
             self._count_build(argument_types, kernel.first_build.from_cache)
             self._kernels[argument_types] = kernel
@@ -82,14 +84,15 @@ class Dispatcher(Configurable, dispatch.DispatcherBase):
 
     @global_compiler_lock
     def compile_device(self, args: tuple[Type, ...], return_type: Type | None = None) -> Any:
-        from numba_ext.runtime._kernel import current_choice
-
         if args in self.overloads:
             return self.overloads[args]
-        capability = frontend.capability_being_compiled_for() or divmod(
-            check_arch(current_choice().arch), 10
-        )
-        with frontend.compiling_for(capability, lowering_for):
+        from numba_ext._numba.build_hooks import capability_being_built_for
+        from numba_ext._toolchain.architectures import check_arch
+        from numba_ext.compiler.passes.python import building
+        from numba_ext.runtime._kernel import current_choice
+
+        capability = capability_being_built_for() or divmod(check_arch(current_choice().arch), 10)
+        with building(capability, self._options):
             result = super().compile_device(args, return_type)
         for item in _portable(self._options.link):
             dispatch.link_into_callers(result, item)
@@ -104,16 +107,14 @@ class Dispatcher(Configurable, dispatch.DispatcherBase):
         super().recompile()
 
     def typeof_pyval(self, val: Any) -> Type:
-        from numba_ext.runtime import _arguments
+        from numba_ext.runtime.arguments import matching, readers
 
-        return _arguments.type_of(_arguments.resolve(val), bool(self._options.extensions))
+        return matching.type_of(readers.resolve(val, bool(self._options.extensions)))
 
     # Configuring
 
     def _subscript(self, key: Any) -> Configuration:
-        if not isinstance(key, tuple | list) or not 2 <= len(key) <= 4:
-            raise ValueError("must specify at least the griddim and blockdim")
-        configuration = self.configure(*key)
+        configuration = _configuration_class().for_subscript(self, key)
         self._warn_if_small(configuration.griddim)
         return configuration
 
@@ -128,16 +129,12 @@ class Dispatcher(Configurable, dispatch.DispatcherBase):
     def configure(
         self, griddim: Any, blockdim: Any, stream: Any = 0, sharedmem: int = 0
     ) -> Configuration:
-        from numba_ext.runtime._configuration import Configuration
-
-        return Configuration(self, griddim, blockdim, stream, sharedmem)
+        return _configuration_class()(self, griddim, blockdim, stream, sharedmem)
 
     def _configure_forall(
         self, ntasks: int, tpb: int = 0, stream: Any = 0, sharedmem: int = 0
     ) -> Configuration:
-        from numba_ext.runtime._configuration import Configuration
-
-        return Configuration.for_tasks(self, ntasks, tpb, stream, sharedmem)
+        return _configuration_class().for_tasks(self, ntasks, tpb, stream, sharedmem)
 
     def _callbacks_for(self, key: Any) -> list[Any]:
         self._forget_plans()
@@ -146,85 +143,9 @@ class Dispatcher(Configurable, dispatch.DispatcherBase):
     # Launching
 
     def call(self, args: tuple[Any, ...], launch_config: Configuration) -> None:
-        self._launch(launch_config, args, {})
+        from numba_ext.runtime._launch import launch_in_python
 
-    def _launch(
-        self, configuration: Configuration, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> None:
-        from numba_ext.runtime import _arguments, _context, _launch, _selection
-
-        values = self._bind(args, kwargs)
-        resolved, argument_types = [], []
-        for name, value in zip(self._parameter_names, values, strict=True):
-            try:
-                resolved.append(_arguments.resolve(value))
-                if not self._is_fixed:
-                    has_extensions = bool(self._options.extensions)
-                    argument_types.append(_arguments.type_of(resolved[-1], has_extensions))
-            except (TypeError, OverflowError) as error:
-                raise _arguments.blame(error, self._name, name) from None
-        if self._is_fixed:
-            kernel = _selection.select(list(self._kernels.values()), resolved)
-        else:
-            owner, key = self._for_configuration(configuration), tuple(argument_types)
-            kernel = owner._kernels.get(key) or owner._compile_for_launch(
-                key, values, configuration
-            )
-        if self._callbacks and self._callbacks.get(configuration.key):
-            dispatch.run_pre_launch_callbacks(kernel, configuration, values)
-
-        context = _context.current()
-        launch = _launch.Launch(kernel, context, configuration, values, resolved)
-        if not self._has_judged_grid:
-            self._warn_if_small(launch.config.grid)
-        launch.run()
-        if self._can_go_native(kernel) and launch.is_plain and configuration.core_config is None:
-            self._teach(kernel, launch, configuration, values)
-
-    def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
-        if self._is_positional and not kwargs and len(args) == len(self._parameter_names):
-            return args
-        try:
-            bound = self._signature.bind(*args, **kwargs)
-        except TypeError as error:
-            raise TypeError(f"{self._name}({', '.join(self._parameter_names)}): {error}") from None
-        bound.apply_defaults()
-        return tuple(bound.arguments.values())
-
-    def _can_go_native(self, kernel: Kernel) -> bool:
-        needs_python = kernel.debug or kernel.cooperative or self._depends_on_configuration
-        is_plain = self._is_positional and not self._callbacks and not needs_python
-        return WHY_UNAVAILABLE is None and is_plain
-
-    def _teach(
-        self, kernel: Kernel, launch: Launch, configuration: Configuration, values: tuple[Any, ...]
-    ) -> None:
-        from numba_ext.runtime import _plans
-
-        loaded, context = launch.loaded, launch.loaded.context
-        if self._table is None:
-            self._table = _plans.packer.Table(
-                self._parameter_names, self.py_func.__defaults__ or ()
-            )
-        _plans.connect_driver()
-        _plans.introduce_stream(configuration.named_stream)
-        context.dispatchers.add(self)
-        _plans.teach(
-            self._table,
-            values,
-            launch.leaves,
-            kernel.parameters,
-            context=context.driver_id,
-            device=context.device_id,
-            function=loaded.function,
-            event=context.ordering_event,
-            max_threads=loaded.max_threads,
-            max_shared=loaded.max_dynamic_shared - loaded.needs.reserved_shared,
-            required_threads=loaded.needs.threads,
-            reserved_shared=loaded.needs.reserved_shared,
-            forall_shared=loaded.forall[0],
-            forall_block=loaded.forall[1],
-        )
+        launch_in_python(self, launch_config, args, {})
 
     def _forget_plans(self) -> None:
         if self._table is not None:
@@ -239,12 +160,11 @@ class Dispatcher(Configurable, dispatch.DispatcherBase):
 
     def _reduce_states(self) -> dict[str, Any]:
         options = self._options._replace(link=_portable(self._options.link))
-        fixed = [each.signature for each in self.overloads.values()] if self._is_fixed else None
         return {
             "version": 1,
             "function": self.py_func,
             "options": options.as_dict(),
-            "signatures": fixed,
+            "signatures": dispatch.declared_signatures(self),
             "specialized": self.specialized,
         }
 

@@ -1,12 +1,10 @@
-"""`install` and `uninstall`.
+"""`install` and `uninstall`. Stored pickles name this module.
 
 NUMBA_EXT_INSTALL calls `install` while `numba.cuda` is being imported, perhaps by this package,
-so the rest of the runtime is imported only when a kernel is defined.
+so nothing here imports Numba before it is called.
 """
 
 from typing import Any
-
-from numba_ext._numba import switch
 
 # Numba's overloads pass these to cuda.jit, as does code shared with the CPU. Stock ignores them.
 _CPU_OPTIONS = frozenset(
@@ -31,7 +29,7 @@ _CPU_OPTIONS = frozenset(
 )
 
 
-def _jit_for_stock_callers(*args: Any, **options: Any) -> Any:
+def _jit_ignoring_cpu_options(*args: Any, **options: Any) -> Any:
     from numba_ext.runtime._jit import jit
 
     return jit(*args, **{name: x for name, x in options.items() if name not in _CPU_OPTIONS})
@@ -42,9 +40,13 @@ def install() -> None:
 
     It reaches modules that have already run ``from numba.cuda import jit``.
     """
-    switch.redirect_jit(_jit_for_stock_callers)
+    from numba_ext._numba.jit_redirect import redirect_jit
+
+    redirect_jit(_jit_ignoring_cpu_options)
 
 
 def uninstall() -> None:
     """Undo `install`. Kernels that are already defined stay as they are."""
-    switch.restore_jit()
+    from numba_ext._numba.jit_redirect import restore_jit
+
+    restore_jit()

@@ -1,4 +1,4 @@
-"""`jit` and `launch`."""
+"""`jit` and `launch`. Stored pickles name this module."""
 
 import inspect
 from collections.abc import Callable
@@ -6,13 +6,14 @@ from typing import Any
 
 from cuda.core import LaunchConfig
 
-from numba_ext._numba.names import IN_SIMULATOR, is_signature
-from numba_ext.compiler._options import NAMES, Options
+from numba_ext._numba.api import IN_SIMULATOR
+from numba_ext._numba.signatures import is_signature
+from numba_ext.compiler.options import NAMES, Options
 
 if IN_SIMULATOR:
     from numba_ext.runtime._simulated import SimulatedKernel
 else:
-    from numba_ext._numba.dispatch import StockDispatcher
+    from numba_ext._numba.dispatch import PlainDispatcher
     from numba_ext.runtime._dispatcher import Dispatcher
 
 
@@ -94,10 +95,10 @@ def launch(stream: Any, config: LaunchConfig, kernel: Any, *args: Any) -> None:
 def _ours(kernel: Any) -> "Dispatcher":
     if isinstance(kernel, Dispatcher):
         return kernel
-    if not isinstance(kernel, StockDispatcher):
+    if not isinstance(kernel, PlainDispatcher):
         raise TypeError(f"kernel must come from nx.jit or cuda.jit, got {type(kernel).__name__}")
     if "_numba_ext_twin" not in vars(kernel):
-        twin = Dispatcher(kernel.py_func, Options.from_stock(kernel.targetoptions))
+        twin = Dispatcher(kernel.py_func, Options.of(kernel))
         twin._copy_signatures(kernel)
         kernel._numba_ext_twin = twin
     return kernel._numba_ext_twin

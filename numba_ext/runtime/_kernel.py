@@ -12,37 +12,36 @@ from cuda.core import ObjectCode, Stream
 
 from numba_ext import _abi
 from numba_ext._errors import LaunchError
-from numba_ext._numba.block_needs import needs_of
+from numba_ext._numba.api import global_compiler_lock
 from numba_ext._numba.dispatch import KernelBase
-from numba_ext._numba.names import global_compiler_lock
-from numba_ext.compiler import _compile
-from numba_ext.compiler._architecture import Choice
-from numba_ext.compiler._options import Options
-from numba_ext.compiler._request import Request
-from numba_ext.linking._target import DEFAULT_ARCH, check_arch
-from numba_ext.runtime import _context
-from numba_ext.runtime._context import Context, call
+from numba_ext._toolchain.architectures import Choice, check_arch
+from numba_ext._toolchain.targets import DEFAULT_ARCH
+from numba_ext.compiler import builder
+from numba_ext.compiler.options import Options
+from numba_ext.compiler.request import Request
+from numba_ext.runtime import contexts
+from numba_ext.runtime.contexts import Context, call
 
 if TYPE_CHECKING:
-    from numba_ext.compiler._build import Build
-    from numba_ext.compiler._entry import Restored
+    from numba_ext.compiler.cache.stored_builds import Restored
+    from numba_ext.compiler.pipeline import Build
 
 _Attribute = driver.CUfunction_attribute
 
 
 def current_choice() -> Choice:
     """What to compile for. With no GPU, kernels are still typed, so mistakes show."""
-    return _context.current().choice if _context.has_gpu() else Choice(DEFAULT_ARCH, False)
+    return contexts.current().choice if contexts.has_gpu() else Choice(DEFAULT_ARCH, False)
 
 
 class Kernel(KernelBase):
     def __init__(self, function: Callable[..., Any], signature: Any, options: Options) -> None:
         self.name = function.__name__
         self.options = options
-        _compile.prepare(options)
+        builder.prepare(options)
         arch, _ = choice = current_choice()
         self.request = Request.create(function, signature, options, *choice)
-        self.first_build = _compile.build(self.request)
+        self.first_build = builder.build(self.request)
         self.parameters = self.request.lay_out()
         self.buffer_size = _abi.buffer_size(self.parameters)
         limit = 32_764 if check_arch(arch) >= 70 else 4096
@@ -55,13 +54,16 @@ class Kernel(KernelBase):
         """Whether the kernel also compiles with a read-only type at an index."""
         self._builds = {choice: self.first_build}
         self._loaded: dict[Context, Loaded] = {}
-        super().__init__(function, self.first_build.lowered, options.for_stock())
+        lowered = self.first_build.lowered
+        super().__init__(function, lowered.result, lowered.name, options.for_numba())
 
     def build_for(self, context: Context) -> "Build | Restored":
         choice, first = context.choice, self.first_build
         if choice not in self._builds:
             request = self.request._replace(**choice._asdict())
-            self._builds[choice] = first.for_arch(choice.arch) or _compile.build(request)
+            self._builds[choice] = (
+                builder.build(request) if first.from_cache else first.for_arch(choice.arch)
+            )
         return self._builds[choice]
 
     def load(self, context: Context) -> "Loaded":
@@ -73,13 +75,13 @@ class Kernel(KernelBase):
         return self._loaded[context]
 
     def bind(self) -> None:
-        self.load(_context.current())
+        self.load(contexts.current())
 
-    def _stock_function(self) -> Any:
-        return self.load(_context.current()).stock_function
+    def _numba_function(self) -> Any:
+        return self.load(contexts.current()).numba_function
 
     def _current_build(self) -> "Build | Restored":
-        return self.build_for(_context.current())
+        return self.build_for(contexts.current())
 
 
 class Loaded:
@@ -93,16 +95,16 @@ class Loaded:
         else:
             code = ObjectCode.from_cubin(build.cubin)
         lowered = build.lowered
-        self.stock_function = context.modules.load(
+        self.numba_function = context.modules.load(
             code, lowered.name, dict.fromkeys(lowered.link), kernel.target_context.enable_nrt
         )
-        self.kernel = self.stock_function.kernel
+        self.kernel = self.numba_function.kernel
         self.function = int(call(driver.cuKernelGetFunction, self.kernel.handle))
         attributes = self.kernel.attributes
         self.max_threads: int = attributes.max_threads_per_block
         self.static_shared: int = attributes.shared_size_bytes
         self.max_dynamic_shared: int = attributes.max_dynamic_shared_size_bytes
-        self.needs = needs_of(lowered)
+        self.needs = lowered.needs
         self.launch_bound = int(np.ravel(kernel.options.launch_bounds or 0)[0])
         self.forall = (0, 0)
         """The latest amount of shared memory that `forall` was given, and its block size."""

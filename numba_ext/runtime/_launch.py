@@ -3,48 +3,99 @@
 import contextlib
 import math
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from cuda import core
 from cuda.core import LaunchConfig, Stream
-from numba.cuda import types
 
 from numba_ext._errors import LaunchError
 from numba_ext._numba import memory
-from numba_ext._numba.names import Type
-from numba_ext.runtime import _arguments, _arrays, _limits, _placement, _staging, _streams
-from numba_ext.runtime._arrays import Array
-from numba_ext.runtime._configuration import Configuration
-from numba_ext.runtime._context import Context
+from numba_ext._numba.api import Type, types
+from numba_ext._numba.dispatch import run_pre_launch_callbacks
+from numba_ext.runtime import _limits, contexts, streams
 from numba_ext.runtime._kernel import Kernel, Loaded
+from numba_ext.runtime.arguments import matching, placement, readers, staging
+from numba_ext.runtime.arguments.arrays import Array
+from numba_ext.runtime.arguments.packing import Leaf, leaves_of, pack
+from numba_ext.runtime.choosing import kernel_for
+from numba_ext.runtime.contexts import Context
+from numba_ext.runtime.native.availability import WHY_UNAVAILABLE
+
+if WHY_UNAVAILABLE is None:
+    from numba_ext.runtime.native import plans
+
+if TYPE_CHECKING:
+    from numba_ext.runtime._configuration import Configuration
+    from numba_ext.runtime._dispatcher import Dispatcher
 
 _CONFIG_FIELDS = [name for name in dir(LaunchConfig) if not name.startswith("_")]
 
-Leaf = tuple[str, Type, Any]
-"""An array or scalar, with the parameter that it belongs to and its declared type."""
+
+def launch_in_python(
+    dispatcher: "Dispatcher",
+    configuration: "Configuration",
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+) -> None:
+    """Read the arguments, choose a kernel, launch it, and let the packer repeat that if it can."""
+    values = dispatcher._parameters.values(args, kwargs)
+    resolved = _resolve(dispatcher, values)
+    kernel = kernel_for(dispatcher, resolved, configuration, values)
+    if dispatcher._callbacks and dispatcher._callbacks.get(configuration.key):
+        run_pre_launch_callbacks(kernel, configuration, values)
+
+    launch = Launch(kernel, contexts.current(), configuration, values, resolved)
+    if not dispatcher._has_judged_grid:
+        dispatcher._warn_if_small(launch.config.grid)
+    launch.run()
+    if launch.is_plain and configuration.core_config is None and _can_go_native(dispatcher, kernel):
+        plans.introduce_stream(configuration.named_stream)
+        _leave_plan(dispatcher, kernel, launch, values)
 
 
-def leaves_of(kernel: Kernel, resolved: list[Any]) -> list[Leaf]:
-    return [
-        (parameter.name, *leaf)
-        for parameter, value in zip(kernel.parameters, resolved, strict=True)
-        for leaf in _arguments.leaves(parameter.type, value)
-    ]
-
-
-def pack(kernel: Kernel, leaves: list[Leaf]) -> list[Any]:
-    """The arguments for `cuda.core.launch`, one for each field of the kernel's parameters."""
-    fields: list[Any] = []
-    for name, numba_type, value in leaves:
+def _resolve(dispatcher: "Dispatcher", values: tuple[Any, ...]) -> list[Any]:
+    keeps_own_types = bool(dispatcher._options.extensions) and not dispatcher._is_fixed
+    resolved = []
+    for name, value in zip(dispatcher._parameters.names, values, strict=True):
         try:
-            if isinstance(value, Array):
-                fields += _arguments.array_fields(value)
-            else:
-                fields += _arguments.scalar_fields(numba_type, value)
+            resolved.append(readers.resolve(value, keeps_own_types))
         except (TypeError, OverflowError) as error:
-            raise _arguments.blame(error, kernel.name, name) from None
-    return fields
+            raise matching.blame(error, dispatcher._name, name) from None
+    return resolved
+
+
+def _can_go_native(dispatcher: "Dispatcher", kernel: Kernel) -> bool:
+    needs_python = kernel.debug or kernel.cooperative or dispatcher._depends_on_configuration
+    is_plain = dispatcher._parameters.are_positional and not dispatcher._callbacks
+    return WHY_UNAVAILABLE is None and is_plain and not needs_python
+
+
+def _leave_plan(
+    dispatcher: "Dispatcher", kernel: Kernel, launch: "Launch", values: tuple[Any, ...]
+) -> None:
+    loaded, context = launch.loaded, launch.loaded.context
+    if dispatcher._table is None:
+        defaults = dispatcher.py_func.__defaults__ or ()
+        dispatcher._table = plans.packer.Table(dispatcher._parameters.names, defaults)
+    plans.connect_driver()
+    context.dispatchers.add(dispatcher)
+    plans.teach(
+        dispatcher._table,
+        values,
+        launch.leaves,
+        kernel.parameters,
+        context=context.driver_id,
+        device=context.device_id,
+        function=loaded.function,
+        event=context.ordering_event,
+        max_threads=loaded.max_threads,
+        max_shared=loaded.max_dynamic_shared - loaded.needs.reserved_shared,
+        required_threads=loaded.needs.threads,
+        reserved_shared=loaded.needs.reserved_shared,
+        forall_shared=loaded.forall[0],
+        forall_block=loaded.forall[1],
+    )
 
 
 class Launch:
@@ -54,7 +105,7 @@ class Launch:
         self,
         kernel: Kernel,
         context: Context,
-        configuration: Configuration,
+        configuration: "Configuration",
         values: tuple[Any, ...],
         resolved: list[Any],
     ) -> None:
@@ -62,15 +113,15 @@ class Launch:
         self.loaded = kernel.load(context)
         self.config = _launch_config(kernel, self.loaded, configuration)
         self._afterwards: list[Callable[[], object]] = []
-        self._named = _streams.handle_of(configuration.named_stream)
+        self._named = streams.handle_of(configuration.named_stream)
         given = list(_flatten(resolved))
         self._current = _current_streams(given)
-        self._handle = self._named or _streams.choose(self._current)
+        self._handle = self._named or streams.choose(self._current)
         self._stream = context.stream(self._handle)
         has_hint = any(isinstance(value, memory.ArgHint) for value in given)
         self.is_plain = not (kernel.extensions or has_hint)
         if self.is_plain:
-            self.leaves = leaves_of(kernel, resolved)
+            self.leaves = leaves_of((x.name for x in kernel.parameters), kernel.argtypes, resolved)
         else:
             self.leaves = self._handle_extensions(values)
             self._current = _current_streams([value for _, _, value in self.leaves])
@@ -79,16 +130,16 @@ class Launch:
         kernel, stream = self._kernel, self._stream
         arrays = [value for _, _, value in self.leaves if isinstance(value, Array)]
         hosted = [array for array in arrays if array.host is not None]
-        transfers = _staging.plan_transfers(hosted) if hosted else []
+        transfers = staging.plan_transfers(hosted) if hosted else []
         self._check(bool(transfers))
-        handles = _streams.needing_events(kernel.name, self._handle, self._streams_of(arrays))
+        handles = streams.needing_events(kernel.name, self._handle, self._streams_of(arrays))
         foreign = list(map(self._context.stream, handles))
         for other in foreign:
             stream.wait(other)  # This may join a capture.
         lenders = [array.hand_over for array in arrays if array.hand_over]
         # A captured launch runs later, and a wait on outside work would spoil the capture.
         has_loans = lenders or self._context.in_flight
-        borrows = has_loans and _streams.capture_id(self._handle) is None
+        borrows = has_loans and streams.capture_id(self._handle) is None
         lent = [hand_over(self._handle) for hand_over in lenders] if borrows else []
         try:
             for transfer in transfers:
@@ -113,7 +164,7 @@ class Launch:
             action()
 
     def _enqueue(self, foreign: list[Stream]) -> None:
-        fields = pack(self._kernel, self.leaves)
+        fields = pack(self._kernel.name, self.leaves)
         if not self.is_plain:
             _check_field_sizes(self._kernel, fields)
         try:
@@ -128,14 +179,14 @@ class Launch:
         for name, _, value in self.leaves:
             try:
                 if isinstance(value, Array) and value.host is None:
-                    _placement.check(value, context)
+                    placement.check(value, context)
                 elif isinstance(value, Array):
-                    _placement.check_alignment(value)
+                    placement.check_alignment(value)
             except TypeError as error:
-                raise _arguments.blame(error, kernel.name, name) from None
+                raise matching.blame(error, kernel.name, name) from None
         if self._named:
-            _streams.check_device(kernel.name, self._named, context)
-        if (has_transfers or kernel.debug) and _streams.capture_id(self._handle) is not None:
+            streams.check_device(kernel.name, self._named, context)
+        if (has_transfers or kernel.debug) and streams.capture_id(self._handle) is not None:
             cause = "a host array" if has_transfers else "debug=True"
             raise LaunchError(
                 f"{kernel.name} cannot be captured: {cause} makes the host wait for it"
@@ -150,14 +201,13 @@ class Launch:
                 yield array.stream
             elif self._named is None and isinstance(array.source, memory.DeviceNDArrayBase):
                 # Its next copy will be on the default stream, and nobody asked for another.
-                yield _streams.DEFAULT
+                yield streams.DEFAULT
 
     def _keep_alive(self, lent: list[object]) -> None:
         """A DLPack producer cannot be made to wait for us, and would reuse a dropped array."""
         in_flight = self._context.in_flight
-        for entry in list(in_flight):
-            if not _streams.has_happened(entry[0]):
-                break
+        waiting = list(in_flight)
+        for entry in waiting[: streams.count_happened([event for event, _ in waiting])]:
             with contextlib.suppress(ValueError):  # Another thread was first.
                 in_flight.remove(entry)
         if lent:
@@ -178,11 +228,11 @@ class Launch:
                     visit(name, item_type, item)
                 return
             try:
-                resolved = _arguments.resolve(value)
+                resolved = readers.resolve(value)
                 if isinstance(resolved, Array) or isinstance(numba_type, types.Array):
-                    _arguments.require_fit(resolved, numba_type)
+                    matching.require_fit(resolved, numba_type)
             except TypeError as error:
-                raise _arguments.blame(error, self._kernel.name, name) from None
+                raise matching.blame(error, self._kernel.name, name) from None
             leaves.append((name, numba_type, resolved))
 
         for parameter, value in zip(self._kernel.parameters, values, strict=True):
@@ -204,7 +254,7 @@ def _current_streams(values: list[Any]) -> list[int]:
         for value in values
         if isinstance(value, Array) and value.follows_current_stream
     }
-    return [_arrays.current_stream(array) for array in by_library.values()]
+    return [readers.current_stream(array) for array in by_library.values()]
 
 
 def _check_field_sizes(kernel: Kernel, fields: list[Any]) -> None:
@@ -217,7 +267,7 @@ def _check_field_sizes(kernel: Kernel, fields: list[Any]) -> None:
         )
 
 
-def _launch_config(kernel: Kernel, loaded: Loaded, configuration: Configuration) -> LaunchConfig:
+def _launch_config(kernel: Kernel, loaded: Loaded, configuration: "Configuration") -> LaunchConfig:
     grid, block, shared = configuration.griddim, configuration.blockdim, configuration.sharedmem
     _limits.reserve_shared(loaded, shared)
     if configuration.tasks is not None:

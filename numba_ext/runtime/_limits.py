@@ -1,11 +1,13 @@
-"""Checking a launch against the limits of its kernel and GPU."""
+"""Checking a launch's configuration: its form, and the limits of its kernel and GPU."""
 
 import math
-from typing import TYPE_CHECKING, NoReturn
+import operator
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from cuda.core import LaunchConfig, Stream
 
 from numba_ext._errors import LaunchError
+from numba_ext._numba.api import normalize_kernel_dimensions
 
 if TYPE_CHECKING:  # The simulator uses this module, and cannot import that one.
     from numba_ext.runtime._kernel import Loaded
@@ -14,6 +16,37 @@ _MAX_GRID = (2**31 - 1, 65_535, 65_535)
 _MAX_BLOCK = (1024, 1024, 64)
 _MAX_THREADS = 1024
 _PORTABLE_CLUSTER = 8
+
+
+def check_subscript(key: Any) -> None:
+    if not isinstance(key, tuple | list) or not 2 <= len(key) <= 4:
+        raise ValueError("must specify at least the griddim and blockdim")
+
+
+def checked_count(value: Any, what: str) -> int:
+    try:
+        count = operator.index(value)
+    except TypeError:
+        raise TypeError(f"the {what} must be an integer, got {value!r}") from None
+    if count < 0:
+        made = "ForAll" if what == "task count" else "a launch"
+        raise ValueError(f"Can't create {made} with negative {what}: {count}")
+    return count
+
+
+def dimensions_of(grid: Any, block: Any) -> list[tuple[int, ...]]:
+    """Return the grid and the block as three integers each."""
+    try:
+        sizes = [
+            tuple(map(operator.index, each)) if type(each) is tuple else (operator.index(each),)
+            for each in (grid, block)
+        ]
+        if len(sizes[0]) <= 3 >= len(sizes[1]):
+            return [(*each, 1, 1, 1)[:3] for each in sizes]
+    except TypeError:
+        pass
+    # Stock's is slower, takes lists too, and has the error messages that its users know.
+    return [tuple(map(int, each)) for each in normalize_kernel_dimensions(grid, block)]
 
 
 def check_shape(name: str, grid: tuple[int, ...], block: tuple[int, ...]) -> None:
@@ -39,12 +72,13 @@ def check_shape(name: str, grid: tuple[int, ...], block: tuple[int, ...]) -> Non
 
 def reserve_shared(loaded: "Loaded", dynamic: int) -> None:
     """Opt in to more dynamic shared memory than the default, where the GPU has it."""
-    dynamic += loaded.needs.reserved_shared
+    needs = loaded.needs
+    dynamic += needs.reserved_shared
     if dynamic <= loaded.max_dynamic_shared:
         return
     static, limit = loaded.static_shared, loaded.context.max_shared
     if static + dynamic > limit:
-        shares = {"static": static, "for mathdx": loaded.needs.reserved_shared}
+        shares = {"static": static, f"for {needs.feature}": needs.reserved_shared}
         known = ", ".join(f"{size:,} B of it {use}" for use, size in shares.items() if size)
         parts = f" ({known})" if known else ""
         raise LaunchError(
@@ -55,7 +89,7 @@ def reserve_shared(loaded: "Loaded", dynamic: int) -> None:
 
 
 def check_block(loaded: "Loaded", block: tuple[int, ...]) -> None:
-    threads, _, owner = loaded.needs
+    threads, owner = loaded.needs.threads, loaded.needs.owner
     if threads and block != (threads, 1, 1):
         asked = block[0] if block[1:] == (1, 1) else block
         raise LaunchError(

@@ -4,8 +4,9 @@ Every lane named in ``mask`` must make the same call, with the same mask. ``widt
 two up to 32, splits the warp into independent groups of that many consecutive lanes.
 """
 
+from numba_ext._device.masks import FULL_MASK
 from numba_ext.warp._collectives import exclusive_scan, inclusive_scan, max, min, reduce, sum
-from numba_ext.warp._masks import FULL_MASK, first, popc, rank
+from numba_ext.warp._masks import first, popc, rank
 from numba_ext.warp._shuffles import shfl, shfl_down, shfl_up, shfl_xor
 from numba_ext.warp._votes import all, any, ballot, eq, match_all, match_any
 

@@ -9,7 +9,7 @@ from numba.cuda import types
 from numba.cuda.core.errors import NumbaInvalidConfigWarning
 
 import numba_ext as nx
-from numba_ext.compiler import _architecture
+from numba_ext._toolchain import architectures
 
 SIGNATURE = "void(float32[::1])"
 HALVE = nx.Library.from_source('extern "C" __device__ float halve(float x) { return x / 2.1f; }')
@@ -166,12 +166,12 @@ def test_debug_with_opt_warns():
     ],
 )
 def test_the_closest_architecture_is_chosen(gpu, arch, as_ptx):
-    assert _architecture.for_gpu(gpu, [75, 80, 87, 90, 120]) == (arch, as_ptx)
+    assert architectures.for_gpu(gpu, [75, 80, 87, 90, 120]) == (arch, as_ptx)
 
 
 def test_a_gpu_that_is_too_old():
     with pytest.raises(nx.Error, match=r"\(sm_70\) is too old for NVRTC .* sm_75 sm_80"):
-        _architecture.for_gpu(70, [75, 80])
+        architectures.for_gpu(70, [75, 80])
 
 
 @pytest.mark.parametrize("lto", [True, False])

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from numba import cuda
 
 import numba_ext as nx
-from numba_ext.linking._symbols import symbols_of
+from numba_ext._binary.symbol_tables import symbols_of
 
 MANGLED = SOURCE.replace('extern "C"', "")
 stock_triple = cuda.declare_device("triple", "float32(float32)", abi="c")

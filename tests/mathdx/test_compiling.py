@@ -12,7 +12,7 @@ from numba import cuda
 
 import numba_ext as nx
 from numba_ext import mathdx
-from numba_ext.compiler._fingerprint import Fingerprint
+from numba_ext.compiler.cache.fingerprint import Fingerprint
 
 FACTOR = "void(float32[:, :, ::1], int32[:, ::1])"
 
@@ -51,7 +51,6 @@ def test_an_ffts_items_stay_in_registers_and_their_check_costs_nothing():
 def test_a_second_process_generates_and_loads_nothing(empty_cache):
     code = """
     import sys, numba_ext as nx
-    from numba_ext._numba.block_needs import needs_of
     from numba_ext.mathdx import FFT, Cholesky
     FFT(64, "complex64")
     cholesky = Cholesky(8, "float32")
@@ -62,7 +61,7 @@ def test_a_second_process_generates_and_loads_nothing(empty_cache):
     built = nx.compile(kernel, "void(float32[:, :])", cache=True)._build
     mapped = open("/proc/self/maps").read()
     loaded = [name for name in ("libmathdx", "libnvrtc") if name in mapped]
-    print("hit", built.from_cache, needs_of(built.lowered).threads, loaded)
+    print("hit", built.from_cache, built.lowered.needs.threads, loaded)
     """
     first, second, edited = (tools.python(code.format(n)) for n in (1, 1, 2))
     assert "libmathdx is generating Cholesky(8, float32)" in first

@@ -275,7 +275,7 @@ def test_a_gpu_newer_than_the_toolkit_gets_ptx():
         import numpy as np
         import numba_ext as nx
         from numba_ext import warp
-        from numba_ext.runtime import _context
+        from numba_ext.runtime import contexts
 
         source = 'extern "C" __device__ int twice(int x) { return 2 * x; }'
         twice = nx.Library.from_source(source).declare("twice", "int32(int32)")
@@ -286,7 +286,7 @@ def test_a_gpu_newer_than_the_toolkit_gets_ptx():
         out = np.zeros(2)
         nx.jit(kernel)[1, 32](out)
         nx.jit(kernel, lto=False)[1, 32](out[1:])
-        print(*_context.current().choice, *out)
+        print(*contexts.current().choice, *out)
     """
     output = tools.python(code, NUMBA_FORCE_CUDA_CC="7.5")
     assert output.strip().endswith("sm_75 True 64.0 64.0")
@@ -321,7 +321,7 @@ def test_stocks_other_features_keep_working():
     kernel[1, 1](out)
     assert seen == [(out,), (out,)]
     assert out[0] == 5
-    loaded = next(iter(kernel.overloads.values()))._stock_function()
+    loaded = next(iter(kernel.overloads.values()))._numba_function()
     assert loaded.kernel.attributes.preferred_shared_memory_carveout == 100
 
 

@@ -1,0 +1,1 @@
+"""The formats of device code: ELF, fatbins, archives, PTX and LTO-IR, and their symbols."""

@@ -1,0 +1,70 @@
+"""Running nvJitLink."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from cuda.core import Linker, LinkerOptions
+
+from numba_ext._binary.pieces import Piece
+from numba_ext._toolchain.dumps import NO_DUMP, Dump
+from numba_ext._toolchain.targets import Target
+
+Output = Literal["cubin", "ptx", "ltoir"]
+
+RELOCATABLE = "-r"
+UNOPTIMISED = "-O0"
+KEEP_UNUSED = "-Xnvvm=--force-device-c"
+"""LTO otherwise drops every function that no kernel calls. This is nvlink's own way to stop it."""
+
+
+class LinkerFailure(Exception):
+    """The linker's own words. `_diagnosis` turns them into a LinkError."""
+
+
+@dataclass
+class _Options(LinkerOptions):
+    flags: Sequence[str] = ()
+
+    def _prepare_nvjitlink_options(self, as_bytes: bool = False) -> list[Any]:
+        # cuda.core 1.2 writes -ftz=true where nvJitLink needs -ftz=1, and takes no raw flags.
+        flags = [
+            re.sub("=false$", "=0", re.sub("=true$", "=1", flag))
+            for flag in super()._prepare_nvjitlink_options()
+        ]
+        flags += self.flags
+        return [flag.encode() for flag in flags] if as_bytes else flags
+
+
+def run_linker(
+    pieces: Sequence[Piece], target: Target, output: Output, *flags: str, dump: Dump = NO_DUMP
+) -> tuple[bytes, str]:
+    """Returns the code and the log."""
+    options = _Options(
+        link_time_optimization=any(piece.is_lto for piece in pieces) or None,
+        ptx=output == "ptx" or None,
+        max_register_count=target.max_registers,
+        # LTO does not pass -fma on to the assembler, which then fuses inline PTX, as float16's is.
+        flags=flags if target.fma else (*flags, "-Xptxas=--fmad=false"),
+        # LTO ignores the floating-point mode that its inputs were compiled with.
+        **target.shared_options(),
+    )
+    codes = [piece.object_code() for piece in pieces]
+    write = dump.step("nvjitlink", options._prepare_nvjitlink_options() if dump else ())
+    for number, piece in enumerate(pieces):
+        form = "fatbin" if piece.is_packed else piece.form
+        write(f"input{number}-{os.path.basename(piece.name)[-60:]}.{form}", piece.data)
+    try:
+        linker = Linker(*codes, options=options)
+        code = bytes(linker.link(output).code)
+    except Exception as error:  # cuda.core's error classes are private.
+        log = str(error).replace("\0", "").strip()
+        write("log.txt", log)
+        raise LinkerFailure(log) from None
+    log = linker.get_info_log()
+    code = code.rstrip(b"\0") if output == "ptx" else code
+    write(f"output.{output}", code)
+    write("log.txt", log.rstrip("\0"))
+    return code, log

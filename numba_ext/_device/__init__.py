@@ -1,0 +1,1 @@
+"""How the intrinsics work, on the GPU and in the simulator."""

@@ -1,0 +1,137 @@
+"""Routines that a whole block calls, and fitting a kernel to them: one block size, one scratch area.
+
+A device function is compiled once for all its callers, so only the finished kernel can settle
+these. Our pipeline has a pass for it, and plain kernels get there through a patch.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from llvmlite import ir
+
+from numba_ext._abi import LaunchNeeds, round_up
+from numba_ext._device.emitter import Emitter
+from numba_ext._errors import Error
+from numba_ext._numba import llvm_modules, plain_kernels
+from numba_ext._numba.api import Value, cgutils
+
+READ_DYNAMIC_SIZE = "mov.u32 $0, %dynamic_smem_size;"
+"""How numba-cuda, and the scratch area, ask for the size of dynamic shared memory."""
+
+_SCRATCH = "__nx_scratch_of_a_python_kernel"
+_ALIGNMENT = 16
+_MAX_STATIC = 48 << 10
+
+
+class BlockRoutine:
+    """An item to link, which the threads of a block call together."""
+
+    feature: str
+    """The public module that it is from."""
+    owner: str
+    threads: int
+    scratch_bytes: int
+    """Of shared memory. Nothing is kept there between calls, so all routines use the same."""
+
+
+def scratch(emit: Emitter) -> Value:
+    """Return the address of the block's scratch area, from a function that `fit` defines."""
+    plain_kernels.take_over_launch_bounds(BlockRoutine, _fit_plain_kernel)
+    return emit.call(_SCRATCH, cgutils.voidptr_t)
+
+
+def routines_among(items: Iterable[object]) -> list[BlockRoutine]:
+    found = (item for item in items if isinstance(item, BlockRoutine))
+    return sorted(found, key=lambda each: (each.threads, each.owner))
+
+
+def scratch_bytes(routines: Iterable[BlockRoutine]) -> int:
+    return round_up(max(1, *(each.scratch_bytes for each in routines)), _ALIGNMENT)
+
+
+def fits_in_static(routines: Iterable[BlockRoutine], modules: Iterable[ir.Module]) -> bool:
+    """Whether static shared memory has room for the scratch area beside the modules' arrays."""
+    return _static_bytes(routines, modules) <= _MAX_STATIC
+
+
+def fit(
+    title: str, kernel: ir.Function, routines: Sequence[BlockRoutine], bounds: Any, is_static: bool
+) -> LaunchNeeds:
+    """Require the routines' block size of a kernel, and define their scratch area.
+
+    Unless `is_static`, the area follows the user's dynamic shared memory, and launches must add it.
+    """
+    first, size = routines[0], scratch_bytes(routines)
+    _require_one_block_size(title, routines)
+    _require_block(title, kernel, first, bounds)
+    _define_scratch(kernel.module, size if is_static else None)
+    reserved = 0 if is_static else size + _ALIGNMENT
+    return LaunchNeeds(first.threads, reserved, first.owner, first.feature)
+
+
+def _fit_plain_kernel(kernel: plain_kernels.PlainKernel) -> None:
+    """Fit one whose launches are numba-cuda's, which add no shared memory."""
+    routines = routines_among(kernel.items)
+    static = _static_bytes(routines, kernel.modules)
+    fit(kernel.title, kernel.entry, routines, kernel.launch_bounds, is_static=True)
+    if static > _MAX_STATIC:
+        largest = max(routines, key=lambda each: each.scratch_bytes)
+        raise Error(
+            f"{kernel.title} needs {static:,} B of shared memory, {scratch_bytes(routines):,} B of "
+            f"it for {largest.owner}; cuda.jit allows {_MAX_STATIC:,}. Use nx.jit, which allows "
+            "all that the GPU has."
+        )
+
+
+def _static_bytes(routines: Iterable[BlockRoutine], modules: Iterable[ir.Module]) -> int:
+    return scratch_bytes(routines) + llvm_modules.static_shared_bytes(modules)
+
+
+def _require_one_block_size(title: str, routines: Sequence[BlockRoutine]) -> None:
+    if len({each.threads for each in routines}) > 1:
+        sizes = dict.fromkeys(f"{each.threads} for {each.owner}" for each in routines)
+        raise Error(
+            f"{title} needs different numbers of threads a block: {', '.join(sizes)}. "
+            "Make them all with the same block_dim=."
+        )
+
+
+def _require_block(title: str, kernel: ir.Function, routine: BlockRoutine, bounds: Any) -> None:
+    """Have the driver refuse any other block. PTX allows no upper bound beside this."""
+    most, *others = (bounds,) if isinstance(bounds, int) else bounds or (routine.threads,)
+    if most < routine.threads:
+        raise Error(
+            f"{title} has launch_bounds={most}, but {routine.owner} needs {routine.threads} "
+            "threads a block. Raise the bound, or change block_dim=."
+        )
+    if len(others) > 2:
+        raise ValueError(f"Got {len(bounds)} launch bounds: {bounds}. Three are supported.")
+    properties = {"reqntidx": routine.threads, "reqntidy": 1, "reqntidz": 1}
+    properties.update(zip(("minctasm", "cluster_max_blocks"), others, strict=False))
+    module = kernel.module
+    annotations = cgutils.get_or_insert_named_metadata(module, "nvvm.annotations")
+    for key, value in properties.items():
+        annotations.add(module.add_metadata((kernel, key, cgutils.int32_t(value))))
+
+
+def _define_scratch(module: ir.Module, static_size: int | None) -> None:
+    """Define the area's function. With no size, the area follows the user's dynamic memory."""
+    prototype = ir.FunctionType(cgutils.voidptr_t, [])
+    function = cgutils.get_or_insert_function(module, prototype, _SCRATCH)
+    builder = ir.IRBuilder(function.append_basic_block())
+    kind = ir.ArrayType(cgutils.int8_t, static_size or 0)
+    area = cgutils.add_global_variable(module, kind, "__nx_block_shared", llvm_modules.SHARED_SPACE)
+    area.align = _ALIGNMENT
+    address = builder.addrspacecast(area, cgutils.voidptr_t)
+    if static_size:
+        area.initializer = ir.Constant(kind, ir.Undefined)
+        builder.ret(address)
+        return
+    area.linkage = "external"
+    emit, word = Emitter(None, builder), cgutils.int32_t
+    users = emit.asm(READ_DYNAMIC_SIZE, "=r", word, pure=True)
+    # Only a launch of the bare cubin can leave out what is reserved.
+    with builder.if_then(builder.icmp_signed("<", users, word(0)), likely=False):
+        emit.asm("trap;", "", ir.VoidType())
+    offset = builder.and_(builder.add(users, word(_ALIGNMENT - 1)), word(-_ALIGNMENT))
+    builder.ret(builder.gep(address, [offset]))

@@ -1,0 +1,1 @@
+"""Reductions and scans, written in Python over the primitives."""

@@ -1,0 +1,75 @@
+"""Reduce and scan over the primitives. The GPU and the simulator run this same code.
+
+On the GPU it is inlined, so a constant mask and width leave only straight-line code. Values
+combine in lane order and in a fixed tree, so `op` need not commute and results are repeatable.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from numba_ext._device.collectives._redux import has_redux, redux
+from numba_ext._device.intrinsics import inlined
+from numba_ext._device.masks import FULL_MASK, lane_id, last
+from numba_ext._device.operators import combine, combine_if, commutes
+from numba_ext._device.shuffles import shfl, shfl_up, shfl_xor
+
+
+@inlined
+def _group(mask: int, width: int) -> int:
+    """The lanes of `mask` that share the caller's group."""
+    return mask & ((1 << width) - 1 << (lane_id() & -width))
+
+
+@inlined
+def _previous_lane(mask: int, width: int) -> int:
+    return last(_group(mask, width) & (1 << lane_id()) - 1)
+
+
+@inlined
+def inclusive_scan(value: Any, op: Any, mask: int, width: int) -> Any:
+    lane = lane_id()
+    if mask & (mask + 1) == 0:
+        # The lanes are consecutive from 0, so each partner is at a known distance.
+        for step in range(5):
+            distance = 1 << step
+            if distance < width and mask >> distance:
+                earlier = shfl_up(value, distance, mask, width)
+                value = combine_if(lane & (width - 1) >= distance, op, earlier, value)
+        return value
+    # Pointer jumping: each round, a lane takes over its partner's partner.
+    partner: Any = np.int32(_previous_lane(mask, width))
+    for step in range(5):
+        if 1 << step < width:
+            earlier, next_partner = shfl((value, partner), partner if partner >= 0 else lane, mask)
+            if partner >= 0:
+                value, partner = combine(op, earlier, value), next_partner
+    return value
+
+
+@inlined
+def exclusive_scan(value: Any, op: Any, initial: Any, mask: int, width: int) -> Any:
+    inclusive = inclusive_scan(value, op, mask, width)
+    if mask & (mask + 1) == 0:
+        earlier = shfl_up(inclusive, 1, mask, width)
+        is_first = lane_id() & (width - 1) == 0
+    else:
+        partner = _previous_lane(mask, width)
+        is_first = partner < 0
+        earlier = shfl(inclusive, lane_id() if is_first else partner, mask)
+    return initial if is_first else combine(op, initial, earlier)
+
+
+@inlined
+def reduce(value: Any, op: Any, mask: int, width: int) -> Any:
+    if width == 32 and has_redux(op, value):
+        return redux(op, value, mask)
+    if mask != FULL_MASK:
+        return shfl(inclusive_scan(value, op, mask, width), last(_group(mask, width)), mask)
+    for step in range(5):
+        distance = 1 << step
+        if distance < width:
+            other = shfl_xor(value, distance)
+            is_left = commutes(op, value) or not lane_id() & distance
+            value = combine(op, value if is_left else other, other if is_left else value)
+    return value

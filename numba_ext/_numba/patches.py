@@ -1,0 +1,171 @@
+"""Every change that this package makes to Numba's own objects: its target, trigger and reason.
+
+The code that needs a patch applies it, and supplies the replacement. A patch then stays, since
+kernels go on relying on it, and passes on whatever does not concern it. Only `JIT` is ever undone.
+
+The loan of `numpy.row_stack` is in `_boot`, which must run without this package.
+"""
+
+import enum
+import pkgutil
+import threading
+from collections.abc import Callable, Mapping
+from typing import Any
+
+
+class Trigger(enum.Enum):
+    IMPORT = "both this package and numba.cuda are imported"
+    SIMULATOR = "both are imported in the simulator"
+    KERNEL = "nx.jit defines a function"
+    BUILD = "nx.jit, nx.compile or nx.export compiles one"
+    LIBRARY = "a Library is made, or a block routine is compiled"
+    BLOCK_ROUTINE = "a call to a block routine is compiled"
+    INSTALL = "nx.install() is called"
+
+
+_TEMPLATES = ("numba.cuda.typing.templates", "numba.core.typing.templates")
+_SIMULATED_CUDA = "numba.cuda.simulator.kernelapi:FakeCUDAModule"
+_WARP_NAMES = """all_sync any_sync ballot_sync eq_sync match_all_sync match_any_sync shfl_down_sync
+    shfl_sync shfl_up_sync shfl_xor_sync syncwarp"""
+
+
+class Patch(enum.Enum):
+    """A row has the modules or classes that it changes, and the attributes that it sets on each."""
+
+    RECORD_DEVICE_FUNCTIONS = (
+        "numba.cuda.dispatcher:CUDADispatcher",
+        "compile_device",
+        Trigger.IMPORT,
+        "Numba keeps a callee's code after its globals change, so the cache must know their values",
+    )
+    RECORD_SUBROUTINES = (
+        "numba.cuda.target:CUDATargetContext",
+        "_compile_subroutine_no_cache",
+        Trigger.IMPORT,
+        "The same, for compile_internal",
+    )
+    RECORD_OVERLOADS = (
+        " ".join(f"{module}:_OverloadFunctionTemplate" for module in _TEMPLATES),
+        "_build_impl",
+        Trigger.IMPORT,
+        "The same, for what an overload's typer returned",
+    )
+    RECORD_INTRINSICS = (
+        " ".join(f"{module}:_IntrinsicTemplate" for module in _TEMPLATES),
+        "generic",
+        Trigger.IMPORT,
+        "The same, for what an intrinsic's typer returned",
+    )
+    SIMULATED_BLOCKS = (
+        "numba.cuda.simulator.kernel",
+        "BlockManager",
+        Trigger.SIMULATOR,
+        "numba-cuda's polls one barrier, so lanes cannot meet, and a deadlock looks like slow work",
+    )
+    SIMULATED_BIT_COUNTS = (
+        _SIMULATED_CUDA,
+        "brev clz ffs popc",
+        Trigger.SIMULATOR,
+        "They count the minus sign of a negative number, which a ballot can be",
+    )
+    SIMULATED_WARP_NAMES = (
+        "numba.cuda",
+        _WARP_NAMES,
+        Trigger.SIMULATOR,
+        "The simulator lacks them",
+    )
+    SIMULATED_KERNEL_NAMES = (
+        _SIMULATED_CUDA,
+        _WARP_NAMES,
+        Trigger.SIMULATOR,
+        "The same, for the object that a running kernel sees as `cuda`",
+    )
+    DEVICE_RESET = (
+        "numba.cuda.cudadrv.driver:Device",
+        "reset",
+        Trigger.KERNEL,
+        "With cuda.core 1.2, the GPU is unusable after cuda.close()",
+    )
+    CURRENT_DEVICE = (
+        "numba.cuda.dispatcher",
+        "get_current_device",
+        Trigger.BUILD,
+        "Compiling a callee asks the driver for a GPU, where we name an architecture",
+    )
+    LAUNCH_CONFIGURATION = (
+        "numba.cuda.launchconfig",
+        "_dispatcher",
+        Trigger.BUILD,
+        "Code from an extension that has asked about the launch must not be cached or exported",
+    )
+    LOWERING_CLASS = (
+        "numba.cuda.compiler:CUDANativeLowering",
+        "lowering_class",
+        Trigger.BUILD,
+        "numba-cuda takes no other pipeline, and debug builds lower functions their own way",
+    )
+    DEAD_VARIABLES = (
+        "numba.cuda.core.ir_utils",
+        "remove_dead",
+        Trigger.BUILD,
+        "After inlining, it drops variables that nothing reads, which a debugger must show",
+    )
+    INLINED_NAMES = (
+        "numba.cuda.core.inline_closurecall",
+        "_created_inlined_var_name",
+        Trigger.BUILD,
+        "The new name of an inlined variable does not tell its own",
+    )
+    LINK = (
+        "numba.cuda.codegen:CUDACodeLibrary",
+        "_link_all",
+        Trigger.LIBRARY,
+        "numba-cuda's linker cannot read a Library, and checks no prototypes",
+    )
+    FINALIZE = (
+        "numba.cuda.codegen:CUDACodeLibrary",
+        "finalize",
+        Trigger.BLOCK_ROUTINE,
+        "The next patch is given only a function, and must find its code library",
+    )
+    LAUNCH_BOUNDS = (
+        "numba.cuda.cudadrv.nvvm",
+        "set_launch_bounds",
+        Trigger.BLOCK_ROUTINE,
+        "It is the last step in making a plain kernel, which must get its block size and scratch",
+    )
+    JIT = (
+        "numba.cuda:jit",
+        "__kwdefaults__ __code__ __defaults__",
+        Trigger.INSTALL,
+        "Modules that have imported the function hold it, so rebinding its name would miss them",
+    )
+
+    def __init__(self, owners: str, attributes: str, trigger: Trigger, reason: str) -> None:
+        self.owners, self.attributes = owners.split(), attributes.split()
+        self.trigger, self.reason = trigger, reason
+        self._originals: list[tuple[object, str, object]] = []
+
+    def wrap(self, replace: Callable[[Any], Any]) -> None:
+        """Set each attribute to what `replace` makes of it, unless the patch is applied already."""
+        self._apply(lambda name, original: replace(original))
+
+    def assign(self, values: Mapping[str, object]) -> None:
+        """Set each attribute to the value under its name, unless the patch is applied already."""
+        self._apply(lambda name, original: values[name])
+
+    def undo(self) -> None:
+        with _lock:
+            while self._originals:
+                setattr(*self._originals.pop())
+
+    def _apply(self, replace: Callable[[str, Any], object]) -> None:
+        with _lock:
+            for owner in () if self._originals else map(pkgutil.resolve_name, self.owners):
+                for name in self.attributes:
+                    original = getattr(owner, name, None)
+                    setattr(owner, name, replace(name, original))
+                    self._originals.append((owner, name, original))
+
+
+_lock = threading.RLock()

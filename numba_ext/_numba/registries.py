@@ -1,0 +1,52 @@
+"""The lists that Numba's decorators append to. Reading them loads no registry into a context."""
+
+import functools
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from numba.cuda.descriptor import cuda_target
+
+TYPERS = ("_overload_func", "_definition_func", "generic")
+"""Where a template may keep the function that types its calls."""
+
+_REGISTRY_NAMES = "builtin_registry impl_registry registry target_registry typing_registry"
+# Of the CPU's registries, the GPU takes from these two only.
+_HOMES = ("numba.cuda.", "numba.core.imputils", "numba.core.typing.templates")
+_LISTS = ("functions", "attributes", "globals", "getattrs", "setattrs", "casts", "constants")
+
+
+def entry_lists() -> list[list[Any]]:
+    """Return each list of templates or lowerings, in an order that compiling does not change."""
+    contexts = cuda_target.typing_context, cuda_target.target_context
+    installed = (registry for context in contexts for registry in context._registries)
+    return _lists_of(tuple(dict.fromkeys([*_module_registries(len(sys.modules)), *installed])))
+
+
+def handlers() -> Iterator[tuple[Any, Any]]:
+    """Yield each data model, `typeof` implementation and rewrite, after what it is for."""
+    yield from cuda_target.target_context.data_model_manager._handlers.items()
+    for package in ("numba.core", "numba.cuda"):
+        if typeof := sys.modules.get(f"{package}.typing.typeof"):
+            yield from typeof.typeof_impl.registry.items()
+    rewrites = sys.modules["numba.cuda.core.rewrites.registry"].rewrite_registry.rewrites
+    yield from ((kind, each) for kind in sorted(rewrites) for each in rewrites[kind])
+
+
+def attribute_typed_by(entry: Any) -> str | None:
+    """Return the name of the attribute or method that an overload's template is for."""
+    return getattr(entry, "_attr", None)
+
+
+@functools.lru_cache(1)
+def _lists_of(registries: tuple[Any, ...]) -> list[list[Any]]:
+    found = (getattr(registry, name, None) for registry in registries for name in _LISTS)
+    return [each for each in found if each is not None]
+
+
+@functools.lru_cache(1)
+def _module_registries(module_count: int) -> list[Any]:
+    names = (x for x in list(sys.modules) if x.startswith(_HOMES) and "tests" not in x.split("."))
+    namespaces = (getattr(sys.modules.get(name), "__dict__", {}) for name in sorted(names))
+    found = (each.get(name) for each in namespaces for name in _REGISTRY_NAMES.split())
+    return [each for each in found if type(each).__name__ == "Registry"]

@@ -1,0 +1,24 @@
+"""Questions about Numba's types that its own classes do not answer."""
+
+from numba.cuda import types
+
+from numba_ext._numba.api import Type
+
+
+def is_real(numba_type: Type) -> bool:
+    """Whether it is a floating-point type. bfloat16 is no `types.Float`."""
+    return isinstance(numba_type, types.Float) or numba_type == types.bfloat16
+
+
+def is_half(numba_type: Type) -> bool:
+    return numba_type in (types.float16, types.bfloat16)
+
+
+def is_address(numba_type: Type) -> bool:
+    return isinstance(numba_type, types.CPointer) or numba_type == types.voidptr
+
+
+def is_pointer(numba_type: Type) -> bool:
+    """Whether C takes it as a pointer: an address, or an array that is not part of a record."""
+    is_array = isinstance(numba_type, types.Array) and not isinstance(numba_type, types.NestedArray)
+    return is_array or is_address(numba_type)

@@ -1,0 +1,119 @@
+"""Telling users' code, which the cache must read, from code that a version number stands for.
+
+Nothing here runs the code of an object that it is given.
+"""
+
+import functools
+import os
+import sys
+import weakref
+from types import FunctionType, GenericAlias, MethodType, ModuleType
+from typing import Any
+
+from numba_ext._toolchain.inert import is_a, namespace_of, of_class, stored_attribute
+
+_VERSIONED = "numba numba_cuda numba_ext llvmlite numpy ml_dtypes"
+# These parts of Python give the same answer to the same question, or change no code.
+_PURE = """__future__ _abc _collections _collections_abc _ctypes _functools _operator _struct
+    _typing _warnings abc bisect builtins cmath collections contextlib copy copyreg ctypes
+    dataclasses enum fractions functools inspect itertools logging math numbers operator re reprlib
+    string struct textwrap types typing warnings weakref"""
+_TRUSTED = frozenset(f"{_VERSIONED} {_PURE}".split())
+# These pass a question on to another object.
+_FORWARDING = (GenericAlias, ModuleType, *weakref.ProxyTypes)
+
+
+@functools.cache
+def _is_trusted(module: str) -> bool:
+    return module.partition(".")[0] in _TRUSTED and "tests" not in module.split(".")
+
+
+def is_trusted(module: object) -> bool:
+    return type(module) is str and _is_trusted(module)
+
+
+@functools.cache
+def is_trusted_file(path: str) -> bool:
+    """For inlined code, of which only the place is known."""
+    for package in filter(None, map(sys.modules.get, _VERSIONED.split())):
+        for folder in package.__path__:
+            if path.startswith(folder + os.sep):
+                return "tests" not in path.removeprefix(folder).split(os.sep)
+    return False
+
+
+def label_of(value: Any, name: str) -> str | None:
+    """Return an object's ``__module__``, ``__name__`` or ``__qualname__``, if it has one."""
+    kind = type(value)
+    if kind is MethodType:
+        return label_of(value.__func__, name)
+    if issubclass(kind, type):
+        label = of_class(value, name)
+    elif has_trusted_class(value):
+        label = getattr(value, name, None)
+    else:
+        label = stored_attribute(value, name)
+    return label if type(label) is str else None
+
+
+def has_trusted_class(value: object) -> bool:
+    """Whether asking `value` for an attribute can run only trusted code."""
+    kind = type(value)
+    return is_trusted(of_class(kind, "__module__")) and kind not in _FORWARDING
+
+
+def home_of(value: Any) -> object:
+    """Return the name of the defining module, even where `functools.wraps` has given another."""
+    if type(value) is FunctionType:
+        name, file = value.__globals__.get("__name__"), value.__code__.co_filename
+        module = sys.modules.get(name) if type(name) is str else None
+        # `eval` can give anyone's code a module's namespace, or a copy of it.
+        is_real = is_a(module, ModuleType) and namespace_of(module) is value.__globals__  # type: ignore[arg-type]
+        is_its = file == value.__globals__.get("__file__") or file.startswith("<frozen ")
+        return name if is_real and is_its else None
+    return label_of(value, "__module__") or of_class(type(value), "__module__")
+
+
+def trusted_name(value: Any) -> str | None:
+    """Return the name under which a trusted module offers a function, class or other object."""
+    module = label_of(value, "__module__")
+    if not (is_trusted(module) and is_trusted(home_of(value))):
+        return None
+    name = label_of(value, "__qualname__") or label_of(value, "__name__")
+    return f"{module}:{name}" if name and find_named(f"{module}:{name}") is value else None
+
+
+def find_named(name: str) -> Any:
+    """None if there is no such object. This imports nothing and runs nothing."""
+    module, _, path = name.partition(":")
+    found = sys.modules.get(module)
+    for step in path.split("."):
+        found = getattr(found, "__dict__", {}).get(step)
+    return found
+
+
+def closure_of(function: FunctionType) -> dict[str, Any]:
+    """Its free variables, less those with no value yet."""
+    values = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        try:
+            values[name] = cell.cell_contents
+        except ValueError:
+            continue
+    return values
+
+
+def unwrapped(function: Any) -> list[FunctionType]:
+    """A function, and those in its closure: Numba's decorators wrap what they register."""
+    if type(function) is not FunctionType:
+        return []
+    inner = closure_of(function).values() if function.__closure__ else ()
+    return [function, *(each for each in inner if type(each) is FunctionType)]
+
+
+def is_users(function: Any) -> bool:
+    if type(function) is functools.partial:
+        return any(map(is_users, (function.func, *function.args, *function.keywords.values())))
+    if type(function) is not FunctionType:
+        return not is_trusted(home_of(function))
+    return not all(is_trusted(home_of(each)) for each in unwrapped(function))

@@ -1,0 +1,34 @@
+"""Getting a build, from the store or the pipeline. A hit imports neither compiler nor linker."""
+
+from typing import TYPE_CHECKING
+
+from numba_ext._numba.api import global_compiler_lock
+from numba_ext.compiler.options import Options
+from numba_ext.compiler.request import Request
+
+if TYPE_CHECKING:
+    from numba_ext.compiler.cache.stored_builds import Restored
+    from numba_ext.compiler.pipeline import Build
+
+
+def prepare(options: Options) -> None:
+    """Learn the toolkit's architectures from the store if allowed, which spares loading NVRTC."""
+    if options.cache:
+        from numba_ext._toolchain import identity
+
+        identity.recalled()
+
+
+def build(request: Request) -> "Build | Restored":
+    if not request.options.cache:
+        return _start(request)
+    from numba_ext.compiler.cache import lookup
+
+    with global_compiler_lock:
+        return lookup.fetch(request, _start)
+
+
+def _start(request: Request) -> "Build":
+    from numba_ext.compiler.pipeline import Build, lower
+
+    return Build(request.title, lower(request), request.options, request.arch)

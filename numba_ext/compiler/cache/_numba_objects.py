@@ -1,0 +1,63 @@
+"""What Numba's own objects consist of, without the state that compiling leaves in them."""
+
+from typing import Any
+
+from llvmlite import ir
+
+from numba_ext._numba import externs
+from numba_ext._numba.api import config, types
+from numba_ext._numba.callees import DISPATCHERS
+from numba_ext._numba.dispatch import declared_signatures
+from numba_ext._toolchain.inert import fields_of, is_a
+from numba_ext._toolchain.user_code import has_trusted_class
+from numba_ext.compiler.cache.records import Linked
+
+_LAUNCH_OPTIONS = ("extensions", "shared_memory_carveout")
+# Settings differ between machines or programs in these, and none changes a kernel's code.
+_IDLE_SETTINGS = """CACHE COLOR_SCHEME CPU_ CUDA_ARRAY_INTERFACE CUDA_DEALLOCS CUDA_LOG
+    CUDA_LOW_OCCUPANCY CUDA_MEMORY_MANAGER CUDA_PER_THREAD CUDA_WARN DISABLE_PERFORMANCE ENABLE_AVX
+    NUMBA_ THREADING_LAYER USING_SVML"""
+
+
+def parts_of(value: Any) -> object:
+    """Return what a dispatcher, a type or another of Numba's objects is made of, or else None."""
+    kind = type(value)
+    if is_a(value, DISPATCHERS):
+        return value.py_func, *settings_of(value)
+    if not has_trusted_class(value):
+        if not is_a(value, types.Type):
+            return None
+        # Its key is the user's code, and can only be made of these.
+        state = dict(fields_of(value))
+        return kind, {**state, "__dict__": {**state["__dict__"], "_code": None}}
+    if isinstance(value, types.Type):
+        return kind, value.key
+    if isinstance(value, ir.Type):
+        return str(value)
+    if isinstance(value, externs.ExternFunction):
+        extern = externs.describe(value)
+        return extern and (*extern[:2], frozenset(map(Linked, extern.link)), *extern[3:])
+    if kind.__name__ == "Signature" and kind.__module__.startswith("numba."):
+        return value.return_type, value.args, value.recvr
+    if kind.__name__ == "_Intrinsic" and kind.__module__.startswith("numba."):
+        return value._defn, value._prefer_literal, dict(value._ctor_kwargs)
+    return None
+
+
+def settings_of(dispatcher: Any) -> tuple[object, ...]:
+    """Return all but its function that decides a dispatcher's code."""
+    return code_options(dispatcher.targetoptions), declared_signatures(dispatcher)
+
+
+def code_options(options: dict[str, Any]) -> dict[str, Any]:
+    """Those of a dispatcher's options that can change its code."""
+    kept = {name: options[name] for name in sorted(options) if name not in _LAUNCH_OPTIONS}
+    return {**kept, "link": tuple(map(Linked, options.get("link") or ()))}
+
+
+def settings() -> dict[str, object]:
+    """Numba's configuration, as the next compile will see it."""
+    config.reload_config()
+    idle = tuple(_IDLE_SETTINGS.split())
+    names = (x for x in sorted(vars(config)) if x.isupper() and not x.startswith(idle))
+    return {name: getattr(config, name) for name in names}

@@ -1,0 +1,162 @@
+"""What users have added to Numba: overloads, typing, lowering, data models and rewrites.
+
+No kernel refers to these, so they are found by what they are for.
+"""
+
+import functools
+import itertools
+from collections.abc import Iterable, Iterator
+from types import FunctionType
+from typing import Any, NamedTuple
+
+from numba_ext._numba import callees, registries
+from numba_ext._numba.api import types
+from numba_ext._toolchain.inert import is_a
+from numba_ext._toolchain.user_code import home_of, is_trusted, is_users, label_of, unwrapped
+
+
+class Registration(NamedTuple):
+    anchors: tuple[object, ...]
+    """The user's own functions and classes that it is for. Without them all, it cannot apply."""
+    content: object
+    word: str | None = None
+    """For one with no anchors, the name that code would use it by. An operator has none."""
+
+    @property
+    def templates(self) -> tuple[Any, ...]:
+        """Those that type its calls. A lowering, a model or a rewrite has none."""
+        if isinstance(self.content, type):
+            return (self.content,)
+        last = self.content[-1]  # type: ignore[index]
+        return tuple(last.templates) if is_a(last, types.Function) else ()
+
+    def mentions(self, function: FunctionType) -> bool:
+        """Whether its typer may return or call `function`."""
+        typers = (getattr(self.content, name, None) for name in registries.TYPERS)
+        return any(
+            function in unwrapped(each)
+            or any(each.__globals__.get(name) is function for name in each.__code__.co_names)
+            for each in typers
+            if isinstance(each, FunctionType)
+        )
+
+
+class Registrations:
+    """All that there are at one time, in an order that does not depend on what has been compiled."""
+
+    def __init__(self, found: Iterable[Registration]) -> None:
+        self.listed = list(found)
+        self.unanchored = [n for n, each in enumerate(self.listed) if not each.anchors]
+        self._by_anchor: dict[int, list[int]] = {}
+        for number, each in enumerate(self.listed):
+            for anchor in each.anchors:
+                self._by_anchor.setdefault(id(anchor), []).append(number)
+
+    def anchored_on(self, value: object) -> list[Registration]:
+        return [self.listed[number] for number in self._by_anchor.get(id(value), ())]
+
+    def candidates(self, values: Iterable[object]) -> list[Registration]:
+        """Return, in order, those with no anchors and those with one among `values`."""
+        numbers = {number for value in values for number in self._by_anchor.get(id(value), ())}
+        return [self.listed[number] for number in sorted(numbers.union(self.unanchored))]
+
+    def sole_overload(self, function: object) -> type | None:
+        """Return the template of a function whose only registration is an `overload` never inlined."""
+        own = self.anchored_on(function)
+        templates = {template for each in own for template in each.templates}
+        is_only_typed = len(templates) == 1 and all(each.templates for each in own)
+        if not is_only_typed or type(function) is not FunctionType:
+            return None
+        (template,) = templates
+        is_apart = callees.is_overload(template) and not callees.is_inlined(template)
+        return template if is_apart and is_users(callees.typer_of(template)) else None
+
+
+class _Scanner:
+    """Reads only what has been registered since it last looked."""
+
+    def __init__(self) -> None:
+        self._lists: dict[int, tuple[list[Any], int, list[Registration]]] = {}
+        self._sizes: list[int] = []
+        self._handlers: list[Any] = []
+        self._by_handlers: list[Registration] = []
+        self._latest = Registrations(())
+
+    def scan(self) -> Registrations:
+        lists, handlers = registries.entry_lists(), list(itertools.chain(*registries.handlers()))
+        sizes, has_news = list(map(len, lists)), False
+        if [*map(id, handlers)] != [*map(id, self._handlers)]:
+            pairs = zip(handlers[::2], handlers[1::2], strict=True)
+            relevant = (pair for pair in pairs if any(map(is_users, pair)))
+            self._by_handlers = [Registration(tuple(_anchors(x[0])), x) for x in relevant]
+            self._handlers, has_news = handlers, True
+        if has_news or sizes != self._sizes:
+            found = [*itertools.chain(*map(self._read_list, lists)), *self._by_handlers]
+            if [*map(id, found)] != [*map(id, self._latest.listed)]:
+                self._latest = Registrations(found)
+            self._sizes = sizes
+        return self._latest
+
+    def _read_list(self, entries: list[Any]) -> list[Registration]:
+        _, count, found = self._lists.get(id(entries), (entries, 0, []))
+        if fresh := entries[count:]:
+            found = [*found, *filter(None, map(_read, fresh))]
+            self._lists[id(entries)] = entries, count + len(fresh), found
+        return found
+
+
+registrations = _Scanner().scan
+
+
+def _read(entry: Any) -> Registration | None:
+    if isinstance(entry, type):
+        keys, is_relevant = getattr(entry, "key", None), _is_users_template(entry)
+    elif len(entry) == 2 and is_a(entry[1], types.Type):
+        templates = getattr(entry[1], "templates", None)
+        keys = entry[0]
+        is_relevant = any(map(_is_users_template, templates)) if templates else is_users(keys)
+    else:
+        keys = entry[1:]
+        is_relevant = not _is_derived(entry) and (is_users(entry[0]) or _has_anchors(keys))
+    if not is_relevant:
+        return None
+    anchors = tuple(_anchors(keys))
+    return Registration(anchors, entry, None if anchors else _word(entry, keys))
+
+
+def _word(entry: Any, keys: Any) -> str | None:
+    key = keys[0] if type(keys) is tuple and keys else keys
+    is_named = callable(key) and not is_a(key, type)
+    word = registries.attribute_typed_by(entry) or (label_of(key, "__name__") if is_named else None)
+    is_implied = label_of(key, "__module__") in ("builtins", "operator", "_operator")
+    return None if is_implied or str(word).startswith("_") else word
+
+
+@functools.cache
+def _is_users_template(template: type) -> bool:
+    if getattr(template, "metadata", {}).get("target") in ("cpu", "CPU", "npyufunc"):
+        return False
+    if not (is_trusted(template.__module__) and is_trusted(template.__mro__[1].__module__)):
+        return True
+    typers = (getattr(template, name) for name in vars(template).keys() & registries.TYPERS)
+    return any(map(is_users, typers)) or _has_anchors(getattr(template, "key", None))
+
+
+def _is_derived(lowering: tuple[Any, ...]) -> bool:
+    """Compiling registers these, for an intrinsic or overload that has an entry of its own."""
+    homes = (str(home_of(each)) for each in unwrapped(lowering[0]))
+    is_ours = any(x.endswith(".typing.templates") or x.startswith("numba_ext.") for x in homes)
+    return is_ours or lowering[0] is lowering[1]
+
+
+def _anchors(key: Any) -> Iterator[object]:
+    if type(key) is tuple:
+        for item in key:
+            yield from _anchors(item)
+    elif not is_trusted(home_of(key)):
+        has_identity = is_a(key, type | FunctionType) or type(key).__eq__ is object.__eq__
+        yield key if has_identity else type(key)
+
+
+def _has_anchors(key: Any) -> bool:
+    return bool([*_anchors(key)])

@@ -1,0 +1,99 @@
+"""``cache=True``: a build's key, and the choice between the store and the compiler."""
+
+import os
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from numba_ext._toolchain import identity, store
+from numba_ext._toolchain.store import Uncacheable
+from numba_ext.compiler.cache import _numba_objects, records, stored_builds
+from numba_ext.compiler.cache.fingerprint import Fingerprint, link_digest, snapshot_of
+from numba_ext.compiler.request import Request
+
+if TYPE_CHECKING:
+    from numba_ext.compiler.pipeline import Build
+
+
+def fetch(
+    request: Request, compile: Callable[[Request], "Build"]
+) -> "Build | stored_builds.Restored":
+    title = request.title
+    try:
+        fingerprint, ingredients = _examine(request)
+        entry = store.read(store.digest([ingredients, identity.recalled()]))
+        if entry and (restored := stored_builds.restore(entry, request, fingerprint)):
+            store.log.debug("%s for %s comes from the cache", title, request.arch)
+            return restored
+    except Uncacheable as reason:
+        store.log.warning("%s is compiled without the cache: %s", title, reason)
+        return compile(request)
+    store.log.debug("%s for %s is not in the cache", title, request.arch)
+    build = compile(request)
+    try:
+        entry = stored_builds.make(build, request, fingerprint, _unseen_files(build, fingerprint))
+        if fingerprint.read_links() != fingerprint.linked:
+            raise Uncacheable("a linked file changed while it compiled")
+        store.write(store.digest([ingredients, identity.noted()]), entry)
+    except Uncacheable as reason:
+        store.log.warning("%s is compiled without the cache: %s", title, reason)
+    return build
+
+
+def _examine(request: Request) -> tuple[Fingerprint, bytes]:
+    """The second result covers all that can change the code, bar the toolchain."""
+    settings = {"EXT_DUMP_DIR": os.environ.get("NUMBA_EXT_DUMP_DIR"), **_numba_objects.settings()}
+    dumps = [
+        x for x in settings if x.startswith(("DUMP_", "EXT_DUMP_", "ANNOTATE")) and settings[x]
+    ]
+    if dumps:
+        raise Uncacheable(f"NUMBA_{dumps[0]} asks to see the compiler's work")
+    options = _numba_objects.code_options(request.options.for_lowering())
+    signature = request.arguments, request.returns if request.options.device else None
+    fingerprint = Fingerprint((request.function, signature, options, request.arch, request.as_ptx))
+    return fingerprint, store.digest([fingerprint.digest, *_earlier_values(fingerprint)])
+
+
+def _earlier_values(fingerprint: Fingerprint) -> Iterator[bytes | str]:
+    """Yield what compiled callees had read, for those whose values have since changed."""
+    reached = [*fingerprint.objects, *fingerprint.codes]
+    numbers = {id(each): number for number, each in enumerate(reached)}
+    for number, each in enumerate(reached):
+        for label, subject, earlier in list(records.records_of(each)):
+            name = getattr(each, "__name__", None) or each.co_name
+            if earlier is None:
+                raise Uncacheable(
+                    f"Numba has compiled {name} already, from values that are not known. "
+                    "Import numba_ext before that happens, and keep large objects out of its reach."
+                )
+            if earlier.is_same(snapshot_of(subject)):
+                continue
+            callees = [numbers.get(id(callee)) for callee in earlier.callees]
+            if None in callees:
+                raise Uncacheable(
+                    f"Numba has compiled {name} already, with a function that has been replaced "
+                    f"since. Define {name} again."
+                )
+            yield from (str(number), label, earlier.digest, repr(callees))
+
+
+def _unseen_files(build: "Build", fingerprint: Fingerprint) -> dict[str, str]:
+    """Lowering can link more than the kernel refers to. A hit must check those that are files."""
+    from numba_ext.linking.content import content_of
+
+    if cause := build.lowered.why_not_portable:
+        raise Uncacheable(cause)
+    seen: set[Any] = {content_of(item) for item in fingerprint.links}
+    files = {}
+    for item in build.lowered.link:
+        content = content_of(item)
+        if content not in build.libraries:
+            raise Uncacheable(f"{content.name} changed while it compiled")
+        if content in seen:
+            continue
+        if isinstance(item, str | os.PathLike):
+            files[os.fsdecode(item)] = link_digest(item, has_positions=True).hex()
+        elif content.kind == "c++" and (
+            content.settings.headers or content.settings.outside(content.name, content.data)
+        ):
+            raise Uncacheable(f"an extension made {content.name}, which has headers of its own")
+    return files

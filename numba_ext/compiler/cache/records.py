@@ -1,0 +1,120 @@
+"""Recording what device functions and overloads had read when Numba compiled them.
+
+Numba compiles each once, and reuses the result after a global has changed. A key made from present
+values alone would then file old code under new values.
+
+Every program that imports the package pays for this. So a record covers one callee, and only lists
+those that it calls in turn, which have records of their own.
+"""
+
+import functools
+import weakref
+from collections.abc import Callable, Iterator
+from types import CodeType
+from typing import Any, NamedTuple
+
+from numba_ext._numba import callees
+from numba_ext._toolchain.inert import is_a, of_class
+from numba_ext._toolchain.user_code import home_of, is_trusted, is_users, unwrapped
+
+RECORDS = "_numba_ext_records"
+"""The attribute in which a dispatcher or a template keeps its snapshots."""
+
+
+class Linked(NamedTuple):
+    """Marks an item of ``link=``, where a str is a path."""
+
+    item: object
+
+
+class DeviceCode(NamedTuple):
+    """Marks a function that only the GPU runs, so that it cannot run its callees on the host."""
+
+    function: Any
+
+
+class Snapshot(NamedTuple):
+    digest: bytes
+    callees: tuple[object, ...]
+    """The dispatchers and templates that the digest stops at."""
+
+    def is_same(self, other: "Snapshot | None") -> bool:
+        same_digest = other is not None and self.digest == other.digest
+        return same_digest and [*map(id, self.callees)] == [*map(id, other.callees)]  # type: ignore[union-attr]
+
+
+class Record(NamedTuple):
+    label: str
+    """The argument types."""
+    subject: object
+    snapshot: Snapshot | None
+    """Of the subject at that time. None if it had none, or was compiled before we watched."""
+
+
+TakeSnapshot = Callable[[object], Snapshot | None]
+
+_subroutines: dict[CodeType, list[Record]] = {}
+_memos: "weakref.WeakKeyDictionary[Any, Snapshot | None]" = weakref.WeakKeyDictionary()
+
+
+def watch(take_snapshot: TakeSnapshot) -> None:
+    """Make a record of each of the user's callees that Numba compiles from now on."""
+
+    def note(owner: Any, key: Any) -> None:
+        if RECORDS not in vars(owner):
+            setattr(owner, RECORDS, {})
+        getattr(owner, RECORDS)[key] = take_snapshot(_subject(owner))
+
+    def device_function(dispatcher: Any, args: Any) -> None:
+        if is_users(dispatcher.py_func):
+            note(dispatcher, args)
+
+    def template(owner: type, key: Any) -> None:
+        if key not in _snapshots(owner) and is_users(callees.typer_of(owner)):
+            note(owner, key)
+
+    def subroutine(function: Any, signature: Any) -> None:
+        if is_users(function):
+            subject = DeviceCode(function)
+            record = Record(str(signature), subject, take_snapshot(subject))
+            _subroutines.setdefault(function.__code__, []).append(record)
+
+    callees.after_compiling(device_function, template, subroutine)
+
+
+def note_memo(memo: Any, take_snapshot: TakeSnapshot) -> None:
+    """Make a record of a `functools.cache`, whose results may be as old as its first compile."""
+    if memo not in _memos:
+        _memos[memo] = None  # It may reach itself.
+        _memos[memo] = take_snapshot(memo.__wrapped__)
+
+
+def records_of(value: Any) -> Iterator[Record]:
+    """Yield those of a dispatcher, an overload's or intrinsic's template, a memo or some code."""
+    if type(value) is CodeType:
+        yield from _subroutines.get(value, ())
+    elif type(value) is functools._lru_cache_wrapper and value in _memos:
+        yield Record("memo", value.__wrapped__, _memos[value])
+    elif is_a(value, callees.GpuDispatcher):
+        for args in callees.device_signatures(value) if is_users(value.py_func) else ():
+            yield Record(str(args), _subject(value), _snapshots(value).get(args))
+    elif is_a(value, callees.DISPATCHERS):
+        yield from records_of(callees.gpu_twin(value))
+    elif is_a(value, type) and "_impl_cache" in of_class(value, "__dict__"):
+        for key in callees.compiled_keys(value) if is_users(callees.typer_of(value)) else ():
+            yield Record(str(key[1:3]), _subject(value), _snapshots(value).get(key))
+
+
+def _snapshots(owner: Any) -> dict[Any, Snapshot | None]:
+    return vars(owner).get(RECORDS, {})
+
+
+def _subject(owner: Any) -> object:
+    if not isinstance(owner, type):
+        # Not the dispatcher, whose list of signatures is about to grow.
+        links = owner.targetoptions.get("link") or ()
+        return DeviceCode(owner.py_func), tuple(map(Linked, links))
+    match unwrapped(callees.typer_of(owner)):
+        case [typer, function] if typer.__qualname__.startswith("register_jitable."):
+            return DeviceCode(function) if is_trusted(home_of(typer)) else owner
+    return owner

@@ -1,0 +1,148 @@
+"""A finished build as an entry of the store, and `Restored`, which is one read back.
+
+An entry is JSON and machine code. Classes and callbacks are not in it: it points at those that
+the running program's own kernel reaches.
+"""
+
+import ast
+import json
+import warnings
+import zlib
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+from numba_ext._abi import LaunchNeeds
+from numba_ext._errors import Error, LinkError
+from numba_ext._numba import compile_results
+from numba_ext._numba.linkables import has_callbacks
+from numba_ext._toolchain import user_code
+from numba_ext._toolchain.store import Uncacheable
+from numba_ext.compiler.cache.fingerprint import Fingerprint, link_digest
+from numba_ext.compiler.lowered import Lowered
+from numba_ext.compiler.request import Request
+
+if TYPE_CHECKING:
+    from numba_ext.compiler.pipeline import Build
+
+_PRODUCTS = ("cubin", "own_ltoir", "ptx", "whole_program_ptx")
+
+
+class Restored:
+    """Stands in for a `Build`, but holds no IR to build again for another architecture."""
+
+    from_cache: ClassVar[Literal[True]] = True
+
+    def __init__(
+        self, request: Request, lowered: Lowered, facts: Any, products: list[bytes]
+    ) -> None:
+        self.title, self.arch, self.lowered = request.title, request.arch, lowered
+        self.log: str = facts["log"]
+        self._errors: dict[str, str] = facts["errors"]
+        self._products = dict(zip(_PRODUCTS, products, strict=True))
+
+    @property
+    def cubin(self) -> bytes:
+        return self._product("cubin")
+
+    @property
+    def own_ltoir(self) -> bytes:
+        return self._product("own_ltoir")
+
+    @property
+    def ptx(self) -> str:
+        return self._product("ptx").decode()
+
+    @property
+    def whole_program_ptx(self) -> str:
+        return self._product("whole_program_ptx").decode()
+
+    def _product(self, name: str) -> bytes:
+        if name in self._errors:
+            raise LinkError(self._errors[name])
+        return self._products[name]
+
+
+def make(
+    build: "Build", request: Request, fingerprint: Fingerprint, files: dict[str, str]
+) -> list[bytes]:
+    """Raises what the build raises, if it cannot make the form that is to be used."""
+    needed = "own_ltoir" if request.options.device else "cubin"
+    getattr(build, "whole_program_ptx" if request.as_ptx else needed)
+    lowered = build.lowered
+    facts: dict[str, Any] = {
+        "log": build.log,
+        "files": files,
+        "callbacks": [_callbacks_number(x, fingerprint) for x in lowered.link if has_callbacks(x)],
+        "exceptions": [
+            [code, _class_reference(kind, fingerprint), _literal(arguments), location]
+            for code, (kind, arguments, location) in compile_results.exceptions_of(
+                lowered.result
+            ).items()
+            if request.options.debug
+        ],
+        "name": lowered.name,
+        "cooperative": lowered.cooperative,
+        "needs": lowered.needs,
+        "result": compile_results.describe(lowered.result),
+        "errors": {},
+    }
+    products = []
+    for name in _PRODUCTS:
+        try:
+            with warnings.catch_warnings(action="ignore"):  # They would repeat the first form's.
+                is_wanted = request.as_ptx or name != "whole_program_ptx"
+                product = getattr(build, name) if is_wanted else b""
+        except Error as error:
+            product, facts["errors"][name] = b"", str(error)
+        products.append(product.encode() if isinstance(product, str) else product)
+    return [zlib.compress(json.dumps(facts).encode(), 1), *products]
+
+
+def restore(entry: list[bytes], request: Request, fingerprint: Fingerprint) -> Restored | None:
+    """None if a file that it links has changed."""
+    facts = json.loads(zlib.decompress(entry[0]))
+    if any(link_digest(path, True).hex() != digest for path, digest in facts["files"].items()):
+        return None
+    exceptions = {}
+    for code, reference, arguments, location in facts["exceptions"]:
+        kind = _class_from(reference, fingerprint)
+        if not (isinstance(kind, type) and issubclass(kind, BaseException)):
+            return None
+        exceptions[code] = kind, ast.literal_eval(arguments), location and tuple(location)
+    link = tuple(fingerprint.links[number] for number in facts["callbacks"])
+    result = compile_results.restore(facts["result"], facts["name"], request.arguments, exceptions)
+    needs = LaunchNeeds(*facts["needs"])
+    lowered = Lowered(facts["name"], (), link, {}, facts["cooperative"], needs, result)
+    return Restored(request, lowered, facts, entry[1:])
+
+
+def _callbacks_number(item: Any, fingerprint: Fingerprint) -> int:
+    for number, link in enumerate(fingerprint.links):
+        if link is item:
+            return number
+    raise Uncacheable(f"an extension made {item.name}, which has module callbacks")
+
+
+def _class_reference(kind: Any, fingerprint: Fingerprint) -> int | str:
+    reached = (number for number, each in enumerate(fingerprint.objects) if each is kind)
+    # A bare `raise` has no class.
+    reference = user_code.trusted_name(kind or RuntimeError) or next(reached, None)
+    if reference is None:
+        raise Uncacheable(f"an extension made the exception {kind!r}")
+    return reference
+
+
+def _class_from(reference: int | str, fingerprint: Fingerprint) -> object:
+    if isinstance(reference, str):
+        return user_code.find_named(reference)
+    return fingerprint.objects[reference]
+
+
+def _literal(arguments: object) -> str:
+    text = repr(arguments)
+    try:
+        ast.literal_eval(text)
+    except (SyntaxError, ValueError):
+        raise Uncacheable(
+            f"an exception has the arguments {text}, which are not literals"
+        ) from None
+    return text

@@ -1,0 +1,162 @@
+"""The one list of compile options."""
+
+import math
+import os
+import warnings
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from numba_ext._numba.api import NumbaInvalidConfigWarning, config
+from numba_ext._toolchain.targets import Target
+
+_DEBUGS_ALL = os.environ.get("NUMBA_EXT_DEBUG", "0") not in ("", "0")
+# Unoptimised code otherwise takes so many that a large block would not launch.
+_DEBUG_REGISTERS = 64
+_CARVEOUTS = {"default": -1, "maxl1": 0, "maxshared": 100}
+
+
+class Options(NamedTuple):
+    """Every ``cuda.jit`` option, in its positional order, and ours. None means "by default"."""
+
+    device: bool = False
+    inline: Any = "never"
+    forceinline: bool = False
+    link: tuple[object, ...] = ()
+    debug: bool | None = None
+    opt: bool | None = None
+    lineinfo: bool = False
+    cache: bool = False
+    launch_bounds: int | tuple[int, ...] | None = None
+    lto: bool | None = None
+    shared_memory_carveout: int | str | None = None
+    fastmath: Any = False
+    max_registers: int | None = None
+    extensions: Any = ()
+    fma: bool = True
+
+    @classmethod
+    def create(cls, given: Mapping[str, Any]) -> "Options":
+        """Check what a user passed."""
+        given = dict(given)
+        if given.pop("boundscheck", None):
+            raise NotImplementedError("bounds checking is not supported for CUDA")
+        if unknown := [name for name in given if name not in NAMES]:
+            raise TypeError(f"unknown option {unknown[0]!r}; the options are {', '.join(NAMES)}")
+        if isinstance(given.get("inline"), bool):
+            given["inline"] = "always" if given["inline"] else "never"
+        if given.get("debug") is None:
+            given["debug"] = bool(config.CUDA_DEBUGINFO_DEFAULT)
+        given["link"] = _link_items(given.get("link"))
+        options = cls(**given)
+        options._check()
+        return options
+
+    @classmethod
+    def of(cls, dispatcher: Any) -> "Options":
+        """Return those of our dispatcher, or of numba-cuda's, which has checked and warned already."""
+        if ours := getattr(dispatcher, "_options", None):
+            return ours
+        known = {name: x for name, x in dispatcher.targetoptions.items() if name in NAMES}
+        return cls(**{**known, "link": _link_items(known.get("link"))})
+
+    def _check(self) -> None:
+        self.carveout_percent()
+        registers = self.max_registers
+        if registers is not None and (not isinstance(registers, int) or registers < 0):
+            raise ValueError(f"max_registers must be a whole number, got {registers!r}")
+        if self.debug and self.opt:
+            _warn("debug=True with opt=True is not supported by CUDA; leave opt out")
+        if self.debug and self.lineinfo:
+            _warn("debug and lineinfo are mutually exclusive; debug includes line information")
+
+    @property
+    def debugs_all(self) -> bool:
+        """Whether every function is built for a debugger. Unlike `debug`, that adds no checks."""
+        return _DEBUGS_ALL
+
+    @property
+    def has_debug_info(self) -> bool:
+        return bool(self.debug) or self.debugs_all
+
+    @property
+    def optimises(self) -> bool:
+        if self.debugs_all:
+            return False
+        return (config.OPT != 0 and not self.debug) if self.opt is None else bool(self.opt)
+
+    @property
+    def uses_lto(self) -> bool:
+        return not self.has_debug_info and (self.lto is None or bool(self.lto))
+
+    def carveout_percent(self) -> int | None:
+        carveout = self.shared_memory_carveout
+        if isinstance(carveout, str):
+            if carveout.lower() not in _CARVEOUTS:
+                raise ValueError(
+                    f"Invalid carveout value: {carveout}. Use -1 to 100, or one of {[*_CARVEOUTS]}"
+                )
+            return _CARVEOUTS[carveout.lower()]
+        if not isinstance(carveout, int | None):
+            kind = type(carveout).__name__
+            raise TypeError(f"shared_memory_carveout must be str or int, got {kind}")
+        if carveout is not None and not -1 <= carveout <= 100:
+            raise ValueError(f"Carveout must be between -1 and 100, got {carveout}")
+        return carveout
+
+    def as_dict(self) -> dict[str, Any]:
+        return self._asdict()
+
+    def for_numba(self) -> dict[str, Any]:
+        """As the `targetoptions` of a stock dispatcher."""
+        options = {**self.as_dict(), "opt": self.optimises, "lto": self.uses_lto}
+        del options["cache"], options["fma"]
+        if self.debugs_all:
+            options["lineinfo"] = not self.debug  # So that paths and lines are in the cache's key.
+        return options
+
+    def for_lowering(self) -> dict[str, Any]:
+        """Return all that the Python code's IR depends on."""
+        return {**self.for_numba(), "fma": self.fma, "has_debug_info": self.has_debug_info}
+
+    def target(self, arch: str, links: bool = False, block: int = 0) -> Target:
+        """`block` is the number of threads that the code requires, if it does."""
+        debug = self.has_debug_info
+        is_in_parts = debug or (links and not self.uses_lto)
+        limits = self.max_registers, self._bound_on_registers(block) if is_in_parts else None
+        limit = min(filter(None, limits), default=None)
+        return Target(
+            arch,
+            lto=self.uses_lto,
+            debug=debug,
+            lineinfo=bool(self.lineinfo),
+            fastmath=bool(self.fastmath),
+            fma=bool(self.fma),
+            max_registers=limit,
+            preferred_registers=_DEBUG_REGISTERS if debug and not limit else None,
+        )
+
+    def _bound_on_registers(self, block: int) -> int | None:
+        """Functions that are assembled apart know nothing of the kernel's block."""
+        bounds = self.launch_bounds
+        threads, blocks, *_ = (*bounds, 1) if isinstance(bounds, tuple) else (bounds, 1)
+        threads = block or threads
+        if not (isinstance(threads, int) and isinstance(blocks, int) and min(threads, blocks) > 0):
+            return None
+        # Each quarter of a multiprocessor has 16,384 registers, given out in eights to whole warps.
+        warps = math.ceil(math.ceil(threads / 32) * blocks / 4)
+        return min(255, max(24, 16_384 // (32 * warps) // 8 * 8))
+
+
+NAMES = Options._fields
+
+
+def _link_items(link: object) -> tuple[object, ...]:
+    if link is None or (isinstance(link, list | tuple) and not link):
+        return ()
+    from numba_ext.linking.content import link_items
+
+    return link_items(link)
+
+
+def _warn(message: str) -> None:
+    warnings.warn(NumbaInvalidConfigWarning(message), stacklevel=5)

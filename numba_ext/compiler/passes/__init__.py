@@ -1,0 +1,1 @@
+"""The steps that change a kernel's code. `pipeline` runs them in order. Private."""

@@ -1,0 +1,44 @@
+"""`Draft`: a function on its way from numba-cuda to NVVM, as llvmlite's objects."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from llvmlite import ir
+
+from numba_ext._abi import LaunchNeeds
+from numba_ext._numba import frontend
+from numba_ext._numba.llvm_modules import externals_of, has_line_tables
+from numba_ext.compiler.lowered import Lowered
+from numba_ext.compiler.request import Request
+
+
+@dataclass
+class Draft:
+    """Passes change it in place."""
+
+    request: Request
+    result: Any
+    """numba-cuda's own compile result."""
+    entry: ir.Function
+    modules: list[ir.Module]
+    """Callers first. Other kernels share all but the first, so a pass replaces those with copies."""
+    link: list[object]
+    why_not_portable: str | None
+    needs: LaunchNeeds = field(default_factory=LaunchNeeds)
+
+    @property
+    def has_line_tables(self) -> bool:
+        """Whether any function has debug or line information. A callee may, when its caller has not."""
+        return any(map(has_line_tables, self.modules))
+
+    def as_text(self) -> Lowered:
+        return Lowered(
+            self.entry.name,
+            tuple(map(str, self.modules)),
+            tuple(self.link),
+            externals_of(self.modules),
+            frontend.is_cooperative(self.result),
+            self.needs,
+            self.result,
+            self.why_not_portable,
+        )

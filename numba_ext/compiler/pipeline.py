@@ -1,0 +1,174 @@
+"""The one road from Python to a cubin: every stage, by name and in order.
+
+`lower` makes IR that suits every architecture. A `Build` takes it on for one: it plans the link,
+runs NVVM, links, and repairs the debug tables. The passes themselves are in `passes`.
+"""
+
+import functools
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar, Literal
+
+from numba_ext._binary.linker import KEEP_UNUSED
+from numba_ext._binary.pieces import Form, Piece
+from numba_ext._binary.ptx import Ptx
+from numba_ext._errors import LinkError
+from numba_ext._numba.api import config, global_compiler_lock
+from numba_ext._toolchain.dumps import Dump
+from numba_ext.compiler._nvvm import run_nvvm
+from numba_ext.compiler.lowered import Lowered
+from numba_ext.compiler.options import Options
+from numba_ext.compiler.passes import (
+    block_shape,
+    debug_info,
+    entry_point,
+    python,
+    support_code,
+    symbol_names,
+)
+from numba_ext.compiler.request import Request
+from numba_ext.linking.abi.calls import Call
+from numba_ext.linking.content import Content
+from numba_ext.linking.plan import Plan, read_items
+
+
+@global_compiler_lock
+def lower(request: Request) -> Lowered:
+    """Take a Python function to NVVM IR."""
+    draft = python.compile_python(request)
+
+    # On llvmlite's objects
+    entry_point.make_entry_point(draft)
+    block_shape.settle_block(draft)
+    block_shape.hide_reserved_shared(draft)
+    support_code.link_support_code(draft)
+    debug_info.match_nvrtc_debug_flag(draft)
+    debug_info.hide_quotes_in_paths(draft)
+
+    # On text
+    lowered = support_code.define_atomics(draft.as_text())
+    if request.options.device:
+        return symbol_names.name_by_content(lowered)
+    return symbol_names.name_as_in_python(lowered) if draft.has_line_tables else lowered
+
+
+def make_exportable(lowered: Lowered, entry: str, grid_sync: object) -> Lowered:
+    """Go on from `lower` to IR that is the same in every run, and that needs no cudadevrt."""
+    lowered = support_code.replace_cudadevrt(lowered, grid_sync)
+    lowered = support_code.forget_history(lowered)
+    return symbol_names.name_stably(lowered, entry)
+
+
+@dataclass(eq=False)
+class Build:
+    """The stages for one architecture, in order. Each runs when its product is first asked for."""
+
+    title: str
+    """What messages call the function."""
+    lowered: Lowered
+    options: Options
+    arch: str
+    takes_cubins: bool = True
+    """If not, it links only what a later GPU can use."""
+    log: str = ""
+    from_cache: ClassVar[Literal[False]] = False
+
+    def __post_init__(self) -> None:
+        links, block = bool(self.lowered.link), self.lowered.needs.threads
+        self._target = self.options.target(self.arch, links, block)
+        self._dump = Dump(self.title, self.arch)
+
+    @functools.cached_property
+    def libraries(self) -> dict[Content, list[Call]]:
+        """Read what is to be linked."""
+        return read_items(self.lowered.link)
+
+    @functools.cached_property
+    def plan(self) -> Plan:
+        """Choose a form of each library, compile the sources, and check every call."""
+        externals, target = self.lowered.externals, self._target
+        return Plan(self.title, self.libraries, externals, target, self._dump, self.takes_cubins)
+
+    @functools.cached_property
+    def inputs(self) -> list[Piece]:
+        """Run NVVM, and put the Python code before the rest."""
+        return ([self._ltoir] if self._target.lto else self._ptx_modules) + self.plan.pieces
+
+    @functools.cached_property
+    def cubin(self) -> bytes:
+        """Link, and repair the debug tables. A device function's cubin is relocatable."""
+        if config.DUMP_ASSEMBLY:
+            self._print_assembly()
+        if self.options.device:
+            # Only Python code that is itself LTO-IR keeps alive the LTO-IR that it calls.
+            flags = [] if self._target.lto else [KEEP_UNUSED]
+            return self.plan.as_relocatable(self.inputs, *flags).data
+        code, self.log = self.plan.as_cubin(self.inputs)
+        return debug_info.repair_debug_tables(self.title, code, self._target)
+
+    # Other products
+
+    @functools.cached_property
+    def ptx(self) -> str:
+        """PTX after LTO, with the linked code that takes part in it."""
+        return _as_text([self.plan.as_ptx(self.inputs)] if self._target.lto else self._ptx_modules)
+
+    @functools.cached_property
+    def own_ltoir(self) -> bytes:
+        """LTO-IR of the Python code alone."""
+        _ = self.plan  # Making it checks the calls.
+        calls = (call for calls in self.libraries.values() for call in calls)
+        modules = symbol_names.call_directly(self.lowered, calls).modules
+        is_same = modules == self.lowered.modules
+        return (self._ltoir if is_same else self._run_nvvm(modules, "ltoir")).data
+
+    @functools.cached_property
+    def whole_program_ptx(self) -> str:
+        """One PTX module with all linked code inside, for a GPU newer than the toolkit."""
+        if not self._target.lto and (len(self.lowered.modules) > 1 or self.libraries):
+            whole = self._copy(self.arch, self.takes_cubins)
+            whole._target = whole._target._replace(lto=True)
+            return whole.whole_program_ptx
+        if fixed := [piece.name for piece in self.plan.pieces if not piece.is_lto]:
+            raise LinkError(
+                f"this GPU is newer than the toolkit, so {self.title} can link only LTO-IR and "
+                f"C++ source, not {', '.join(fixed)}. Upgrade the toolkit."
+            )
+        return self.ptx if self._target.fma else Ptx(self.ptx).unfused().text
+
+    def for_arch(self, arch: str, takes_cubins: bool = True) -> "Build":
+        """Return a build from the same IR and libraries, so with the same values of globals."""
+        is_same = (arch, takes_cubins) == (self.arch, self.takes_cubins)
+        return self if is_same else self._copy(arch, takes_cubins)
+
+    def _copy(self, arch: str, takes_cubins: bool) -> "Build":
+        other = replace(self, arch=arch, takes_cubins=takes_cubins, log="")
+        other.libraries = self.libraries
+        return other
+
+    @functools.cached_property
+    def _ltoir(self) -> Piece:
+        return self._run_nvvm(self.lowered.modules, "ltoir")
+
+    @functools.cached_property
+    def _ptx_modules(self) -> list[Piece]:
+        modules = self.lowered.modules
+        # NVVM takes one debug compile unit at a time.
+        groups = [(module,) for module in modules] if self._target.debug else [modules]
+        return [self._run_nvvm(group, "ptx") for group in groups]
+
+    def _run_nvvm(self, modules: Sequence[str], output: Form) -> Piece:
+        optimises = self.options.optimises
+        return run_nvvm(self.title, modules, output, self._target, optimises, self._dump)
+
+    def _print_assembly(self) -> None:
+        """Print the PTX, as NUMBA_DUMP_ASSEMBLY=1 asks."""
+        stages = {"ASSEMBLY": _as_text(self._ptx_modules)}
+        if self._target.lto:
+            stages["ASSEMBLY (AFTER LTO)"] = self.ptx
+        for stage, text in stages.items():
+            print(f"{stage} {self.title}".center(80, "-"), text, "=" * 80, sep="\n")
+
+
+def _as_text(pieces: Iterable[Piece]) -> str:
+    return "\n".join(piece.ptx.text.strip("\0\n") for piece in pieces)

@@ -1,0 +1,1 @@
+"""What crosses between Python and C: types, calls and prototypes. Private."""

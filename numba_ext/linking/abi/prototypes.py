@@ -1,0 +1,116 @@
+"""Checking calls into compiled code against the prototypes that it records."""
+
+import math
+import re
+from dataclasses import replace
+
+from llvmlite import ir
+
+from numba_ext._binary.demangling import demangle, without_template_arguments
+from numba_ext._binary.symbols import Prototype, Slot
+from numba_ext._numba.api import Type, types
+from numba_ext._numba.type_kinds import is_pointer
+from numba_ext.linking.abi.c_types import c_type
+from numba_ext.linking.abi.calls import Call
+
+_ADDRESS = Slot(8, is_float=False)
+_BUILT_IN = {
+    "bool": "bool",
+    "char": "u?int8",
+    "float": "float32",
+    "double": "float64",
+    "__half": "float16",
+    **{"signed char": "int8", "short": "int16", "int": "int32"},
+    **{"unsigned char": "uint8", "unsigned short": "uint16", "unsigned int": "uint32"},
+    **{"long": "int64", "long long": "int64"},
+    **{"unsigned long": "uint64", "unsigned long long": "uint64"},
+}
+
+
+def _slot(numba_type: Type) -> Slot | None:
+    held = c_type(numba_type)
+    if held.scalar is None:
+        # C may align a struct to more than its members need, and a packed one to less.
+        least = held.alignment if isinstance(numba_type, types.BaseTuple) else None
+        return Slot(held.size, is_struct=True, alignment=least)
+    is_float = isinstance(numba_type, types.Float)
+    return Slot(max(4, held.size), is_float=is_float) if held.size else None
+
+
+def _agree(declared: Slot | None, real: Slot | None) -> bool:
+    if declared is None or real is None:
+        return declared is real
+    if (real.alignment or math.inf) < (declared.alignment or 0):
+        return False
+    pairs = (declared.size, real.size), (declared.is_float, real.is_float)
+    return declared.is_struct == real.is_struct and all(None in x or x[0] == x[1] for x in pairs)
+
+
+def difference(declared: Prototype, real: Prototype, ignores_none: bool = False) -> str | None:
+    """With `ignores_none`, void agrees with an address, which is how Python returns None."""
+    if ignores_none and declared.returns is None and _agree(_ADDRESS, real.returns):
+        real = replace(real, returns=None)
+    if len(declared.parameters) != len(real.parameters):
+        return "the number of arguments differs"
+    for number, pair in enumerate(zip(declared.parameters, real.parameters, strict=True), 1):
+        if not _agree(*pair):
+            return f"argument {number} differs"
+    return None if _agree(declared.returns, real.returns) else "the result differs"
+
+
+def prototype_of(call: Call, real: Prototype | None) -> Prototype:
+    """A record goes by value, unless the real function takes its address."""
+    slots = list(filter(None, map(_slot, call.arguments)))
+    for index, found in enumerate(real.parameters[: len(slots)] if real else ()):
+        is_stored = isinstance(call.arguments[index], types.Record) and index not in call.copies
+        if is_stored and _agree(_ADDRESS, found):
+            slots[index] = _ADDRESS
+    return Prototype(_slot(call.returns), tuple(slots))
+
+
+def mangled_difference(call: Call) -> str | None:
+    """A C++ symbol spells out the types of its parameters, and a template's of its result."""
+    readable = without_template_arguments(demangle(call.name))
+    found = re.fullmatch(r"(?:([^()]*) )?[^() ]+\(([^()]*)\)", readable)
+    if found is None:
+        return None
+    for number, pair in enumerate(zip(found[2].split(", "), call.arguments, strict=False), 1):
+        if _contradicts(*pair):
+            return f"argument {number} differs"
+    return "the result differs" if _contradicts(found[1] or "", call.returns) else None
+
+
+def _contradicts(spelled: str, declared: Type) -> bool:
+    spelled = re.sub(r" ?\b(const|volatile|restrict)\b", "", spelled)
+    if spelled.endswith(("*", "&")):
+        if isinstance(declared, types.Record):
+            return _contradicts(spelled[:-1], declared)
+        target = getattr(declared, "dtype", None)
+        return not is_pointer(declared) or bool(target and _contradicts(spelled[:-1], target))
+    return spelled in _BUILT_IN and not re.fullmatch(_BUILT_IN[spelled], str(declared))
+
+
+def _llvm_slot(held: ir.Type, real: Slot | None) -> Slot | None:
+    if isinstance(held, ir.VoidType):
+        return None
+    if isinstance(held, ir.PointerType):
+        return _ADDRESS
+    if isinstance(held, ir.FloatType | ir.DoubleType):
+        return Slot(4 if isinstance(held, ir.FloatType) else 8, is_float=True)
+    if isinstance(held, ir.Aggregate):
+        return Slot(None, is_struct=True)
+    width = getattr(held, "width", 16)
+    # numba-cuda passes the bits of a float16 in the register that C++ has for its struct.
+    is_half = width == 16 and real is not None and real.is_struct and real.size == 2
+    return real if is_half else Slot(max(4, width // 8), is_float=False)
+
+
+def foreign_prototype(declared: ir.FunctionType, real: Prototype) -> Prototype:
+    """What a function from `cuda.declare_device` is called with."""
+    padded = [*real.parameters, *[None] * len(declared.args)]
+    parameters = tuple(filter(None, map(_llvm_slot, declared.args, padded)))
+    # Numba's None is an address, which it never reads.
+    is_none = real.returns is None and declared.return_type == ir.IntType(8).as_pointer()
+    return Prototype(
+        None if is_none else _llvm_slot(declared.return_type, real.returns), parameters
+    )

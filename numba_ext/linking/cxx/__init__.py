@@ -1,0 +1,1 @@
+"""Compiling C++ sources, with a wrapper for each call into them. Private."""

@@ -1,0 +1,146 @@
+"""`Plan`: everything that one build links, chosen, compiled and checked."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+
+from cuda.bindings import nvjitlink
+from llvmlite import ir
+
+from numba_ext._binary.linker import RELOCATABLE, LinkerFailure, Output, run_linker
+from numba_ext._binary.pieces import Piece, best
+from numba_ext._errors import LinkError
+from numba_ext._toolchain.dumps import Dump
+from numba_ext._toolchain.targets import Arch, Target
+from numba_ext.linking import crash_guard, diagnosis
+from numba_ext.linking._definitions import Definitions
+from numba_ext.linking.abi.calls import Call
+from numba_ext.linking.content import Content, content_of
+from numba_ext.linking.cxx import source_search
+from numba_ext.linking.cxx.adapters import adapter
+from numba_ext.linking.cxx.units import Unit, kept_apart, shared_unit_for
+
+
+def read_items(items: Iterable[object]) -> dict[Content, list[Call]]:
+    """Each distinct input once, with the calls into it."""
+    inputs: dict[Content, list[Call]] = {}
+    for item in items:
+        calls = inputs.setdefault(content_of(item), [])
+        if isinstance(item, Call):
+            calls.append(item)
+    # Stock collects linked code in a set, and the order must not vary from run to run.
+    ordered = sorted(inputs.items(), key=lambda item: item[0].digest)
+    return {content: sorted(calls, key=str) for content, calls in ordered}
+
+
+class Plan:
+    """`externals` are the functions that the Python code calls and does not define.
+
+    Without `takes_cubins`, it links only what a later GPU can use too.
+    """
+
+    def __init__(
+        self,
+        title: str,
+        inputs: Mapping[Content, Sequence[Call]],
+        externals: Mapping[str, ir.FunctionType],
+        target: Target,
+        dump: Dump,
+        takes_cubins: bool = True,
+    ) -> None:
+        self._title, self._target, self._dump = title, target, dump
+        self.pieces: list[Piece] = []
+        self.notes: list[str] = []
+        units: list[Unit] = []
+        unchecked: list[Call] = []
+        write = dump.step("inputs")
+        for number, (content, calls) in enumerate(inputs.items()):
+            write(f"{number}-{os.path.basename(content.name)}", content.data)
+            if content.kind != "c++":
+                self._choose(content, takes_cubins)
+                unchecked += calls
+                continue
+            units.append(shared_unit_for(content, calls, target, dump))
+            unchecked += units[-1].unchecked(calls)
+        ours = {call.symbol for calls in inputs.values() for call in calls}
+        try:
+            self.pieces += kept_apart(units, dump)
+            foreign = {name: externals[name] for name in externals if name not in ours}
+            self._check(unchecked, foreign, ours)
+        except LinkerFailure as failure:
+            raise self._explain(failure) from None
+
+    def link(self, pieces: Sequence[Piece], output: Output, *flags: str) -> tuple[bytes, str]:
+        try:
+            return run_linker(pieces, self._target, output, *flags, dump=self._dump)
+        except LinkerFailure as failure:
+            raise self._explain(failure) from None
+
+    def as_cubin(self, pieces: Sequence[Piece]) -> tuple[bytes, str]:
+        """Link a kernel, within the preferred number of registers if it can. Also return the log."""
+        if registers := self._target.preferred_registers:
+            try:
+                limit = f"-maxrregcount={registers}"
+                return run_linker(pieces, self._target, "cubin", limit, dump=self._dump)
+            except LinkerFailure as failure:
+                if not re.search("regcount|register", str(failure), re.IGNORECASE):
+                    raise self._explain(failure) from None
+        return self.link(pieces, "cubin")
+
+    def as_ptx(self, pieces: Sequence[Piece], *flags: str) -> Piece:
+        """Of those pieces that are LTO-IR."""
+        code, _ = self.link([piece for piece in pieces if piece.is_lto], "ptx", *flags)
+        return Piece.of(self._title, "ptx", self._target.arch, code)
+
+    def as_relocatable(self, pieces: Sequence[Piece], *lto_flags: str) -> Piece:
+        if nvjitlink.version() < (13, 0):
+            raise LinkError(f"a relocatable cubin of {self._title} needs CUDA 13; use its LTO-IR")
+        fixed = [piece for piece in pieces if not piece.is_lto]
+        if len(fixed) < len(pieces):
+            # An LTO link straight to a cubin drops functions that no kernel calls.
+            fixed.insert(0, self.as_ptx(pieces, *lto_flags))
+        code, _ = self.link(fixed, "cubin", RELOCATABLE)
+        return Piece.of(self._title, "cubin", self._target.arch, code)
+
+    def _explain(self, failure: LinkerFailure) -> LinkError:
+        arch = self._target.arch
+        return diagnosis.explain(self._title, arch, str(failure), self.pieces, self.notes)
+
+    def _choose(self, content: Content, takes_cubins: bool) -> None:
+        arch, compiled = Arch.parse(self._target.arch), content.compiled
+        forms = ("ltoir", "ptx", "cubin" * takes_cubins)
+        usable = ([x for x in module if x.form in forms] for module in compiled.modules)
+        chosen = [best(module, arch, self._target.lto) for module in usable]
+        if chosen and not any(chosen):
+            raise diagnosis.wrong_architecture(content.name, compiled.pieces, arch)
+        for module, piece in zip(compiled.modules, chosen, strict=True):
+            if piece is None:
+                # Other members of an archive may be all that is needed.
+                self.notes.append(str(diagnosis.wrong_architecture(module[0].name, module, arch)))
+            elif not piece.is_relocatable:
+                self.notes.append(diagnosis.not_relocatable(piece.name))
+            else:
+                self.pieces.append(piece)
+        if content.kind == "ltoir":
+            crash_guard.require_readable(self.pieces[-1], self._target.arch)
+        if not compiled.pieces:
+            self.notes.append(f"{content.name} holds no device code. Build it with nvcc -rdc=true.")
+        elif not chosen:
+            self.notes.append(diagnosis.not_relocatable(content.name))
+
+    def _check(
+        self, calls: Sequence[Call], externals: Mapping[str, ir.FunctionType], ours: set[str]
+    ) -> None:
+        wanted = {*externals, *(call.name for call in calls)}
+        # Wrappers lead to the calls that one input makes into another.
+        found = Definitions(self.pieces, wanted | ours if len(self.pieces) > 1 else wanted)
+        for name, declared in externals.items():
+            found.check_foreign_call(name, declared)
+        adapters = {}
+        for call in calls:
+            real = found.check_call(call)
+            if real is None and call._content.kind == "c++":
+                self.notes += source_search.hints(call._content, call.name)
+            if call.symbol != call.name:
+                adapters[call.symbol] = adapter(call, real, self._target, self._dump)
+        self.pieces += adapters.values()

@@ -1,0 +1,104 @@
+"""`SourceSettings`: what a C++ source is compiled with."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+from numba_ext._numba.linkables import extra_directories
+from numba_ext._toolchain import store
+from numba_ext.linking.headers import Header, outside_headers, read_headers
+
+StrPath = str | os.PathLike[str]
+
+_INCLUDE_PATH, _PRE_INCLUDE = ("--include-path", "-I"), ("--pre-include", "-include")
+# A precompiled header, or a file of more options, holds what no #include line shows.
+_READS_OTHER_FILES = re.compile(r"-+(use-pch|options-file|optf)\b")
+_PATH_WORDS = (b"_FILE", b"source_location", b"assert")
+
+
+@dataclass(frozen=True)
+class SourceSettings:
+    """A source's own NVRTC arguments and headers. Each argument reaches NVRTC whole."""
+
+    include_dirs: tuple[str, ...] = ()
+    flags: tuple[str, ...] = ()
+    path: str | None = None
+    headers: tuple[Header, ...] = ()
+    has_all_headers: bool = False
+
+    @classmethod
+    def create(
+        cls,
+        include_dirs: StrPath | Iterable[StrPath],
+        defines: Mapping[str, object] | None,
+        options: str | Iterable[str],
+    ) -> "SourceSettings":
+        if isinstance(include_dirs, str | os.PathLike):
+            include_dirs = [include_dirs]
+        if defines is not None and not isinstance(defines, Mapping):
+            raise TypeError(f"defines must map macro names to values, got {defines!r}")
+        flags = [_define(name, value) for name, value in (defines or {}).items()]
+        for option in [options] if isinstance(options, str) else options:
+            if not isinstance(option, str) or not option.startswith("-") or "\0" in option:
+                raise TypeError(f"options must be NVRTC flags such as '-std=c++20', got {option!r}")
+            flags.append(option)
+        return cls(tuple(map(os.path.abspath, include_dirs)), tuple(flags))
+
+    def with_headers(
+        self, text: bytes, path: str | None
+    ) -> tuple["SourceSettings", tuple[str, ...]]:
+        """Read a source's own headers. Also return the paths of those with an ambiguous encoding."""
+        path = path and os.path.abspath(path)
+        directories = (os.path.dirname(path), *self.include_dirs) if path else self.include_dirs
+        held, is_complete, ambiguous = read_headers(text, directories)
+        is_complete &= not any(flag.startswith(_INCLUDE_PATH + _PRE_INCLUDE) for flag in self.flags)
+        return SourceSettings(directories, self.flags, path, held, is_complete), ambiguous
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """What can change the code. Places count only where some headers could not be read."""
+        texts = tuple((header.spelling, header.text) for header in self.headers)
+        return self.flags, texts, () if self.has_all_headers else self.include_dirs
+
+    def outside(self, name: str, text: bytes) -> list[bytes | str]:
+        """The headers that are not held, as they are now. Raises Uncacheable."""
+        if flag := next(filter(_READS_OTHER_FILES.match, self.flags), None):
+            raise store.Uncacheable(f"{name} has the option {flag}")
+        first = "".join(f'#include "{x}"\n' for x in self._values(_PRE_INCLUDE)).encode()
+        directories = [*self.include_dirs, *extra_directories(), *self._values(_INCLUDE_PATH)]
+        directories += dict.fromkeys(os.path.dirname(header.path) for header in self.headers)
+        beside = os.path.dirname(self.path or name)
+        try:
+            return [
+                *outside_headers(first, "", (), [beside, *directories]),
+                *outside_headers(text, beside, self.headers, directories),
+            ]
+        except store.Uncacheable as reason:
+            raise store.Uncacheable(f"in {name}, {reason}") from None
+
+    def fingerprint(
+        self, name: str, text: bytes, outside: list[bytes | str], has_positions: bool
+    ) -> bytes:
+        """Return a digest of a source, of the headers that are held, and of those `outside`."""
+        texts = [text, *(header.text for header in self.headers), *outside]
+        if has_positions or any(map(_may_show_its_path, texts)):
+            texts += [self.path or name, *(header.path for header in self.headers)]
+        return store.digest([repr(self.flags), *(x.spelling for x in self.headers), *texts])
+
+    def _values(self, names: tuple[str, ...]) -> Iterator[str]:
+        for flag in self.flags:
+            if name := next(filter(flag.startswith, names), None):
+                yield flag.removeprefix(name).lstrip("= ")
+
+
+def _may_show_its_path(text: bytes | str) -> bool:
+    code = text.replace(b"static_assert", b"") if isinstance(text, bytes) else b""
+    return any(word in code for word in _PATH_WORDS)
+
+
+def _define(name: str, value: object) -> str:
+    text = str(value).lower() if isinstance(value, bool) else str(value)
+    if not (isinstance(name, str) and name.isidentifier()) or re.search(r"[\0\r\n]", text):
+        raise ValueError(f"defines needs a macro name and a one-line value, got {name!r}: {text!r}")
+    return f"-D{name}" if value is None else f"-D{name}={text}"

@@ -1,0 +1,1 @@
+"""A launch's arguments: reading, typing, checking, copying and packing them. Private."""

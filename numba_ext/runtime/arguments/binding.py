@@ -1,0 +1,28 @@
+"""`Parameters`: matching a call's arguments with a function's parameters."""
+
+import inspect
+import sys
+from collections.abc import Callable
+from typing import Any
+
+
+class Parameters:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._title, self._signature = function.__name__, inspect.signature(function)
+        parameters = self._signature.parameters
+        self.names = tuple(map(sys.intern, parameters))
+        self.are_positional = all(x.kind == x.POSITIONAL_OR_KEYWORD for x in parameters.values())
+
+    def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> inspect.BoundArguments:
+        try:
+            bound = self._signature.bind(*args, **kwargs)
+        except TypeError as error:
+            raise TypeError(f"{self._title}({', '.join(self.names)}): {error}") from None
+        bound.apply_defaults()
+        return bound
+
+    def values(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+        """Return one value for each parameter."""
+        if self.are_positional and not kwargs and len(args) == len(self.names):
+            return args
+        return tuple(self.bind(args, kwargs).arguments.values())

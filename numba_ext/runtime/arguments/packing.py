@@ -1,0 +1,123 @@
+"""Turning arguments into the values of a kernel's fields, which checks the range of each number."""
+
+import ctypes
+import math
+import operator
+import struct
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from numba_ext import _abi
+from numba_ext._numba.api import Type, types
+from numba_ext._numba.type_kinds import is_address
+from numba_ext.runtime.arguments.arrays import Array
+from numba_ext.runtime.arguments.matching import blame, spell
+
+Leaf = tuple[str, Type, Any]
+"""An array or scalar, with the parameter that it belongs to and its declared type."""
+
+
+def leaves_of(
+    names: Iterable[str], declared: Iterable[Type], resolved: Iterable[Any]
+) -> list[Leaf]:
+    return [
+        (name, *leaf)
+        for name, numba_type, value in zip(names, declared, resolved, strict=True)
+        for leaf in _leaves(numba_type, value)
+    ]
+
+
+def pack(kernel: str, leaves: Iterable[Leaf]) -> list[Any]:
+    """Return the arguments for `cuda.core.launch`, one for each field of the kernel's parameters."""
+    fields: list[Any] = []
+    for name, numba_type, value in leaves:
+        try:
+            is_array = isinstance(value, Array)
+            fields += _array_fields(value) if is_array else scalar_fields(numba_type, value)
+        except (TypeError, OverflowError) as error:
+            raise blame(error, kernel, name) from None
+    return fields
+
+
+def _leaves(numba_type: Type, resolved: Any) -> Iterator[tuple[Type, Any]]:
+    """The arrays and scalars inside a value, each with its type."""
+    if isinstance(resolved, tuple) and isinstance(numba_type, types.BaseTuple):
+        for item_type, item in zip(numba_type, resolved, strict=True):
+            yield from _leaves(item_type, item)
+    else:
+        yield numba_type, resolved
+
+
+def _array_fields(array: Array) -> Sequence[int]:
+    if array.is_record:
+        return (array.address,)
+    facts = {"size": array.size, "itemsize": array.itemsize, "data": array.address}
+    return [
+        facts.get(role, 0) if axis is None else getattr(array, role)[axis]
+        for role, axis in _abi.array_fields(len(array.shape))
+    ]
+
+
+def scalar_fields(numba_type: Type, value: Any) -> tuple[Any, ...]:
+    """NumPy scalars, which `cuda.core.launch` passes at their own width."""
+    if isinstance(numba_type, types.Integer):
+        return (_integer(value, numba_type.minval, numba_type.maxval, numba_type.name),)
+    if isinstance(numba_type, types.Boolean):
+        return (_integer(value if isinstance(value, int) else int(value), 0, 1, "bool"),)
+    if numba_type == types.bfloat16:
+        return (_bfloat16_bits(value),)
+    if isinstance(numba_type, types.Float):
+        return (_real(value, numba_type.name),)
+    if isinstance(numba_type, types.Complex):
+        part = numba_type.underlying_float.name
+        return _real(value.real, part), _real(value.imag, part)
+    if is_address(numba_type):
+        address = (value.value or 0) if isinstance(value, ctypes.c_void_p) else value
+        return (_integer(address, 0, 2**64 - 1, "uint64"),)
+    if isinstance(numba_type, types.NPDatetime | types.NPTimedelta):
+        return (value.view(np.int64),)
+    if isinstance(numba_type, types.EnumMember):
+        inner = _leaves(numba_type.dtype, value.value)
+        return tuple(field for leaf in inner for field in scalar_fields(*leaf))
+    if numba_type == types.none:
+        return (0,)
+    raise TypeError(
+        f"is a {type(value).__name__} ({spell(numba_type)}), which kernels cannot take "
+        "without an argument handler in extensions="
+    )
+
+
+def _integer(value: Any, lowest: int, highest: int, dtype: str) -> Any:
+    number = int(value) if isinstance(value, np.bool_) else operator.index(value)
+    if not lowest <= number <= highest:
+        raise OverflowError(f"is {number}, outside the range of {dtype} ({lowest} to {highest})")
+    return getattr(np, "bool_" if dtype == "bool" else dtype)(number)
+
+
+def _real(value: Any, dtype: str) -> Any:
+    scalar_type = getattr(np, dtype)
+    if type(value) is scalar_type:
+        return value
+    number = float(value)
+    if dtype != "float64":
+        try:
+            struct.pack("<e" if dtype == "float16" else "<f", number)
+        except OverflowError:
+            raise OverflowError(f"is {value}, outside the range of {dtype}") from None
+    return scalar_type(number)
+
+
+def _bfloat16_bits(value: Any) -> np.uint16:
+    if type(value).__name__ == "bfloat16":
+        return np.uint16(value.view(np.uint16))
+    number = float(value)
+    if math.isfinite(number) and number != 0:
+        # Round once, to 8 significant bits; going through float32 would round twice.
+        exponent = max(math.frexp(number)[1], -125) - 8
+        rounded = math.ldexp(round(math.ldexp(min(abs(number), 2.0**129), -exponent)), exponent)
+        if rounded >= 2.0**128 or abs(number) >= 2.0**128:
+            raise OverflowError(f"is {value}, outside the range of bfloat16")
+        number = math.copysign(rounded, number)
+    return np.uint16(np.float32(number).view(np.uint32) >> 16)

@@ -1,0 +1,105 @@
+"""Copying host arrays to the GPU for one launch, and back."""
+
+import ctypes
+import warnings
+from typing import Any
+
+import numpy as np
+from cuda.bindings import driver
+from cuda.core import Stream
+
+from numba_ext._numba.api import NumbaPerformanceWarning, config
+from numba_ext.runtime.arguments.arrays import Array
+from numba_ext.runtime.contexts import Context, call
+
+_ALIGNMENT = 16
+
+
+class Transfer:
+    """One range of host memory, with all the arguments that are views of it.
+
+    The views keep their offsets and strides on the GPU, so they alias there as they do here.
+    """
+
+    def __init__(self, views: list[Array]) -> None:
+        self.views = views
+        self._buffer: Any = None
+        self._compact: np.ndarray | None = None
+        first = views[0]
+        assert first.host is not None
+        self._bound()
+        is_sparse = self._end - self._start > 2 * first.host.nbytes and 0 not in first.strides
+        geometries = {(view.address, view.shape, view.strides, view.element) for view in views}
+        if len(geometries) == 1 and (is_sparse or not first.is_aligned()):
+            self._compact = np.array(first.host, order="F" if first.is_contiguous("F") else "C")
+            for view in views:
+                view.address, view.strides = self._compact.ctypes.data, self._compact.strides
+            self._bound()
+        self._offsets = [view.address - self._start for view in views]
+
+    def _bound(self) -> None:
+        starts, ends = zip(*(view.byte_bounds() for view in self.views), strict=True)
+        self._start, self._end = min(starts), max(ends)
+
+    def copy_in(self, context: Context, stream: Stream) -> None:
+        """Also points the views at their copy."""
+        size, lead = self._end - self._start, self._start % _ALIGNMENT
+        self._buffer = context.device.allocate(lead + size, stream=stream)
+        self._address = int(self._buffer.handle) + lead
+        if any(view.copies_in for view in self.views):
+            if config.CUDA_WARN_ON_IMPLICIT_COPY and not config.DISABLE_PERFORMANCE_WARNINGS:
+                message = "Host array used in CUDA kernel will incur copy overhead to/from device."
+                warnings.warn(NumbaPerformanceWarning(message), stacklevel=1)
+            call(driver.cuMemcpyHtoDAsync, self._address, self._start, size, stream.handle)
+        for view, offset in zip(self.views, self._offsets, strict=True):
+            view.address = self._address + offset
+
+    def copy_back(self, stream: Stream) -> None:
+        size = self._end - self._start
+        wanted = [(v, at) for v, at in zip(self.views, self._offsets, strict=True) if v.copies_back]
+        if not wanted:
+            return
+        # Bytes between a view's items are not ours to write.
+        is_direct = self._compact is None and any(
+            view.size * view.itemsize == size
+            and (view.is_contiguous("C") or view.is_contiguous("F"))
+            for view, _ in wanted
+        )
+        landing = np.empty(0 if is_direct else size, np.uint8)
+        self._download(self._start if is_direct else landing.ctypes.data, stream)
+        for view, offset in [] if is_direct else wanted:
+            assert view.host is not None
+            view.host[...] = np.ndarray(view.shape, view.host.dtype, landing, offset, view.strides)
+
+    def was_written_in_vain(self, stream: Stream) -> bool:
+        """Numba's typing lets atomics and linked code write to a read-only array."""
+        is_watched = any(x.readonly for x in self.views) and any(x.copies_in for x in self.views)
+        if not is_watched or any(view.copies_back for view in self.views):
+            return False
+        size = self._end - self._start
+        landing = np.empty(size, np.uint8)
+        self._download(landing.ctypes.data, stream)
+        original = (ctypes.c_uint8 * size).from_address(self._start)
+        return not np.array_equal(landing, original)
+
+    def _download(self, target: int, stream: Stream) -> None:
+        size = self._end - self._start
+        call(driver.cuMemcpyDtoHAsync, target, self._address, size, stream.handle)
+        stream.sync()
+
+    def release(self, stream: Stream) -> None:
+        if self._buffer is not None:
+            self._buffer.close(stream)
+
+
+def plan_transfers(arrays: list[Array]) -> list[Transfer]:
+    """Group the host arrays whose memory overlaps."""
+    groups: list[list[Array]] = []
+    reached = 0
+    for array in sorted((each for each in arrays if each.size), key=Array.byte_bounds):
+        start, end = array.byte_bounds()
+        if start >= reached:
+            groups.append([])
+        groups[-1].append(array)
+        reached = max(reached, end)
+    return [Transfer(group) for group in groups]

@@ -1,0 +1,89 @@
+/* Finding the handles of stream objects, and of the libraries' current streams. */
+#include "packer.h"
+
+typedef struct {
+    PyObject *reference; /* the stream, or a weak reference to it */
+    uintptr_t handle;
+} RecentStream;
+
+/* stream type -> (the attribute that holds its handle, whether it may be kept alive), or None */
+static PyObject *stream_access;
+int (*torch_current_stream)(int32_t device_type, int32_t device, void **out);
+intptr_t (*cupy_current_stream)(int device);
+
+static bool refers_to(PyObject *reference, PyObject *stream)
+{
+    if (!reference || !PyWeakref_CheckRefExact(reference))
+        return reference == stream;
+    /* A dead reference points to None. */
+    return ((PyWeakReference *)reference)->wr_object == stream && stream != Py_None;
+}
+
+/* The streams of Numba, PyTorch and CuPy keep one handle for life. */
+static bool read_fixed_handle(PyObject *stream, PyObject *access, RecentStream *memo,
+                              uintptr_t *handle)
+{
+    Py_ssize_t found;
+    if (!read_integer_attribute(stream, PyTuple_GET_ITEM(access, 0), &found))
+        return false;
+    *handle = found ? (uintptr_t)found : LEGACY_STREAM;
+    bool may_be_held = PyTuple_GET_ITEM(access, 1) == Py_True;
+    PyObject *reference = may_be_held ? Py_NewRef(stream) : PyWeakref_NewRef(stream, NULL);
+    if (!reference) {
+        PyErr_Clear();
+        return true;
+    }
+    memo->handle = *handle;
+    Py_XSETREF(memo->reference, reference);
+    return true;
+}
+
+bool read_stream(PyObject *stream, uintptr_t *handle)
+{
+    static RecentStream recent[13];
+    RecentStream *memo = &recent[(uintptr_t)stream / 16 % 13];
+    if (refers_to(memo->reference, stream)) {
+        *handle = memo->handle;
+        return true;
+    }
+    PyObject *access = PyDict_GetItemWithError(stream_access, (PyObject *)Py_TYPE(stream));
+    if (!access)
+        return decline();
+    if (access != Py_None)
+        return read_fixed_handle(stream, access, memo, handle);
+    PyObject *answer = PyObject_CallMethodNoArgs(stream, names.cuda_stream);
+    int64_t found[2];
+    /* A closed cuda.core stream also answers 0. */
+    bool is_read = answer && PyTuple_CheckExact(answer) && PyTuple_GET_SIZE(answer) == 2 &&
+                   read_indices(answer, found) && found[0] == 0 && found[1] > 0;
+    Py_XDECREF(answer);
+    if (is_read)
+        *handle = (uintptr_t)found[1];
+    return is_read || decline();
+}
+
+/* The current stream of the arrays' libraries, or 0 if they have none. Declines if they differ. */
+bool read_library_stream(const Reading *reading, int device, uintptr_t *handle)
+{
+    *handle = 0;
+    if (reading->has_torch) {
+        void *stream;
+        if (torch_current_stream(DL_CUDA, device, &stream))
+            return decline();
+        *handle = stream ? (uintptr_t)stream : LEGACY_STREAM;
+    }
+    if (reading->has_cupy) {
+        uintptr_t stream = (uintptr_t)cupy_current_stream(device);
+        stream = stream ? stream : LEGACY_STREAM;
+        if (PyErr_Occurred() || (*handle && *handle != stream))
+            return decline();
+        *handle = stream;
+    }
+    return true;
+}
+
+int init_streams(PyObject *module)
+{
+    stream_access = PyDict_New();
+    return PyModule_AddObjectRef(module, "stream_access", stream_access);
+}

@@ -1,0 +1,218 @@
+/* A dispatcher's plans: learning them, finding one, and filling a buffer from it. */
+#include "packer.h"
+
+#include <math.h>
+#include <string.h>
+#include <structmember.h>
+
+/* Binds keyword and default arguments, then reads them all. */
+bool read_call(const Table *table, Reading *reading, PyObject *const *args, Py_ssize_t count,
+               PyObject *keywords)
+{
+    Py_ssize_t wanted = PyTuple_GET_SIZE(table->names);
+    if (count == wanted && !keywords)
+        return read_arguments(reading, args, count);
+    if (count > wanted || wanted > MAX_VALUES)
+        return false;
+    PyObject *bound[MAX_VALUES];
+    Py_ssize_t keyword_count = keywords ? PyTuple_GET_SIZE(keywords) : 0, used = 0;
+    Py_ssize_t first_default = wanted - PyTuple_GET_SIZE(table->defaults);
+    for (Py_ssize_t i = 0; i < wanted; i++) {
+        bound[i] = i < count ? args[i] : NULL;
+        /* Names written in source are interned. */
+        for (Py_ssize_t k = 0; !bound[i] && k < keyword_count; k++)
+            if (PyTuple_GET_ITEM(keywords, k) == PyTuple_GET_ITEM(table->names, i)) {
+                bound[i] = args[count + k];
+                used++;
+            }
+        if (!bound[i] && i < first_default)
+            return false;
+        if (!bound[i])
+            bound[i] = PyTuple_GET_ITEM(table->defaults, i - first_default);
+    }
+    return used == keyword_count && read_arguments(reading, bound, wanted);
+}
+
+/* The plan lasts only until Python code next runs. */
+const Plan *find_plan(const Table *table, const Reading *reading, uint64_t context)
+{
+    for (const Plan *plan = table->plans; plan < table->plans + table->count; plan++)
+        if (plan->facts.context == context && plan->kind_count == reading->kind_count &&
+            !memcmp(plan->kinds, reading->kinds, sizeof(uint64_t) * (size_t)plan->kind_count))
+            return plan;
+    return NULL;
+}
+
+bool fill_buffer(const Plan *plan, const Reading *reading, unsigned char *buffer)
+{
+    for (const Step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
+        const int64_t *word = reading->words + step->word;
+        const void *source = word;
+        double wide;
+        float narrow;
+        switch (step->conversion) {
+        case COPY:
+            break;
+        case CHECKED_INT:
+            if (*word < step->lowest || *word > step->highest)
+                return false;
+            break;
+        case INT_TO_FLOAT64:
+            wide = (double)*word;
+            source = &wide;
+            break;
+        case INT_TO_FLOAT32:
+            narrow = (float)(double)*word;
+            source = &narrow;
+            break;
+        case FLOAT64_TO_FLOAT32:
+            memcpy(&wide, word, sizeof wide);
+            narrow = (float)wide;
+            if (isinf(narrow) && !isinf(wide))
+                return false;
+            source = &narrow;
+            break;
+        }
+        memcpy(buffer + step->offset, source, (size_t)step->size);
+    }
+    return true;
+}
+
+static void free_plan(Plan *plan)
+{
+    PyMem_Free(plan->kinds);
+    PyMem_Free(plan->steps);
+}
+
+static bool parse_steps(Plan *plan, PyObject *steps, int word_count)
+{
+    for (int i = 0; i < plan->step_count; i++) {
+        Step *step = &plan->steps[i];
+        long long lowest, highest;
+        int conversion;
+        if (!PyArg_ParseTuple(PyTuple_GET_ITEM(steps, i), "iiiiLL", &conversion, &step->word,
+                              &step->offset, &step->size, &lowest, &highest))
+            return false;
+        step->conversion = conversion;
+        step->lowest = lowest;
+        step->highest = highest;
+        /* Another thread can reshape a tensor between the Python path's look and ours. */
+        if (8 * step->word + step->size > 8 * word_count ||
+            (size_t)(step->offset + step->size) > plan->facts.size)
+            return false;
+    }
+    return true;
+}
+
+static PyObject *table_learn(Table *self, PyObject *args, PyObject *kwargs)
+{
+    static char *keywords[] = {"values", "steps", "size", "context", "device", "function", "event",
+                               "max_threads", "max_shared", "forall_block", "forall_shared",
+                               "required_threads", "reserved_shared", NULL};
+    PyObject *values, *steps;
+    Py_ssize_t size;
+    unsigned long long context = 0, function = 0, event = 0;
+    Plan plan = {0};
+    LaunchFacts *facts = &plan.facts;
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O!O!n|$KiKKIIIIII", keywords, &PyTuple_Type,
+                                     &values, &PyTuple_Type, &steps, &size, &context,
+                                     &facts->device, &function, &event,
+                                     &facts->max_threads, &facts->max_shared,
+                                     &facts->forall_block, &facts->forall_shared,
+                                     &facts->required_threads, &facts->reserved_shared))
+        return NULL;
+    facts->size = (size_t)size;
+    facts->context = context;
+    facts->function = (void *)(uintptr_t)function;
+    facts->event = (void *)(uintptr_t)event;
+
+    Reading reading;
+    if (facts->size > MAX_BUFFER_BYTES ||
+        !read_arguments(&reading, &PyTuple_GET_ITEM(values, 0), PyTuple_GET_SIZE(values)))
+        Py_RETURN_FALSE;
+    plan.kind_count = reading.kind_count;
+    plan.step_count = (int)PyTuple_GET_SIZE(steps);
+    plan.kinds = PyMem_New(uint64_t, plan.kind_count);
+    plan.steps = PyMem_New(Step, plan.step_count);
+    if (!plan.kinds || !plan.steps || !parse_steps(&plan, steps, reading.word_count)) {
+        free_plan(&plan);
+        return PyErr_Occurred() ? NULL : Py_NewRef(Py_False);
+    }
+    memcpy(plan.kinds, reading.kinds, sizeof(uint64_t) * (size_t)plan.kind_count);
+
+    Plan *slot = (Plan *)find_plan(self, &reading, context);
+    if (!slot && self->count == MAX_PLANS) {
+        slot = &self->plans[self->next_to_replace];
+        self->next_to_replace = (self->next_to_replace + 1) % MAX_PLANS;
+    }
+    if (slot)
+        free_plan(slot);
+    else
+        slot = &self->plans[self->count++];
+    *slot = plan;
+    Py_RETURN_TRUE;
+}
+
+/* The buffer that a launch would send, from the plans learned without a context. */
+static PyObject *table_pack(Table *self, PyObject *const *args, Py_ssize_t count,
+                            PyObject *keywords)
+{
+    Reading reading;
+    unsigned char buffer[MAX_BUFFER_BYTES] = {0};
+    const Plan *plan =
+        read_call(self, &reading, args, count, keywords) ? find_plan(self, &reading, 0) : NULL;
+    if (!plan || !fill_buffer(plan, &reading, buffer))
+        Py_RETURN_NONE;
+    return PyBytes_FromStringAndSize((char *)buffer, (Py_ssize_t)plan->facts.size);
+}
+
+static PyObject *table_clear(Table *self, PyObject *Py_UNUSED(ignored))
+{
+    while (self->count)
+        free_plan(&self->plans[--self->count]);
+    Py_RETURN_NONE;
+}
+
+static PyObject *table_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(kwargs))
+{
+    PyObject *parameters, *defaults;
+    if (!PyArg_ParseTuple(args, "O!O!", &PyTuple_Type, &parameters, &PyTuple_Type, &defaults))
+        return NULL;
+    Table *self = (Table *)type->tp_alloc(type, 0);
+    if (self) {
+        self->names = Py_NewRef(parameters);
+        self->defaults = Py_NewRef(defaults);
+    }
+    return (PyObject *)self;
+}
+
+static void table_dealloc(Table *self)
+{
+    Py_DECREF(table_clear(self, NULL));
+    Py_DECREF(self->names);
+    Py_DECREF(self->defaults);
+    Py_TYPE(self)->tp_free(self);
+}
+
+static PyMethodDef table_methods[] = {
+    {"learn", (PyCFunction)(void (*)(void))table_learn, METH_VARARGS | METH_KEYWORDS, NULL},
+    {"pack", (PyCFunction)(void (*)(void))table_pack, METH_FASTCALL | METH_KEYWORDS, NULL},
+    {"clear", (PyCFunction)table_clear, METH_NOARGS, NULL},
+    {NULL, NULL, 0, NULL},
+};
+
+static PyMemberDef table_members[] = {
+    {"launches", T_ULONGLONG, offsetof(Table, launches), READONLY, NULL},
+    {NULL, 0, 0, 0, NULL},
+};
+
+PyTypeObject TableType = {
+    PyVarObject_HEAD_INIT(NULL, 0)
+    .tp_name = "numba_ext.runtime.native._packer.Table",
+    .tp_basicsize = sizeof(Table),
+    .tp_flags = Py_TPFLAGS_DEFAULT,
+    .tp_new = table_new,
+    .tp_dealloc = (destructor)table_dealloc,
+    .tp_methods = table_methods,
+    .tp_members = table_members,
+};

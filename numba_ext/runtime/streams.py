@@ -1,0 +1,132 @@
+"""Which stream a launch goes to, and how it is ordered with its arrays' streams."""
+
+import itertools
+import os
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from cuda.bindings import driver
+from cuda.core import Event, Stream
+from cuda.core.graph import GraphBuilder
+
+from numba_ext._errors import LaunchError
+from numba_ext._numba.memory import NumbaStream
+from numba_ext.runtime.contexts import Context, call
+
+LEGACY = 1
+_PER_THREAD = 2
+_uses_per_thread = os.environ.get("CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM", "0") not in (
+    "",
+    "0",
+)
+DEFAULT = _PER_THREAD if _uses_per_thread else LEGACY
+"""Numba's default stream."""
+
+
+class StreamAccess(NamedTuple):
+    """How to read a known library's streams, whose older versions lack `__cuda_stream__`."""
+
+    attribute: str
+    """The one that has the handle."""
+    may_be_held: bool = False
+    """It does not own its handle, so keeping it alive costs nothing. Others are held weakly."""
+
+
+# PyTorch leaves weak references to its streams dangling.
+_LIBRARIES = {"torch": StreamAccess("cuda_stream", may_be_held=True), "cupy": StreamAccess("ptr")}
+
+
+def access_to(stream: object) -> StreamAccess | None:
+    if isinstance(stream, NumbaStream):
+        return StreamAccess("handle")
+    packages = {each.__module__.partition(".")[0] for each in type(stream).__mro__}
+    for package, access in _LIBRARIES.items():
+        if package in packages and hasattr(stream, access.attribute):
+            return access
+    return None
+
+
+def handle_of(stream: Any) -> int | None:
+    """The driver's handle, or None where no stream is named."""
+    if stream is None or (isinstance(stream, int) and stream == 0):
+        return None
+    if isinstance(stream, GraphBuilder):
+        stream = stream.stream
+    if isinstance(stream, Stream):
+        if stream.is_closed:
+            raise ValueError("the stream is closed")
+    elif access := access_to(stream):
+        return int(getattr(stream, access.attribute)) or LEGACY
+    elif not hasattr(stream, "__cuda_stream__"):
+        raise TypeError(
+            f"expected a stream, a GraphBuilder or 0, got {type(stream).__name__}. "
+            "Wrap a raw handle in cuda.core.Stream.from_handle."
+        )
+    version, handle = stream.__cuda_stream__()
+    if version != 0:
+        raise TypeError(f"version {version} of the __cuda_stream__ protocol is not supported")
+    return int(handle) or LEGACY
+
+
+def capture_id(stream: int) -> int | None:
+    # The legacy stream cannot capture, and asking it fails while a blocking stream does.
+    if stream == LEGACY:
+        return None
+    status, identifier, *_ = call(driver.cuStreamGetCaptureInfo, stream)
+    is_idle = status == driver.CUstreamCaptureStatus.CU_STREAM_CAPTURE_STATUS_NONE
+    return None if is_idle else int(identifier or 0)
+
+
+def count_happened(events: Iterable[Event]) -> int:
+    """Return how many events, from the first, have happened."""
+    # Unless the thread's mode is relaxed, asking spoils a capture on any other stream.
+    exchange, modes = driver.cuThreadExchangeStreamCaptureMode, driver.CUstreamCaptureMode
+    earlier = call(exchange, modes.CU_STREAM_CAPTURE_MODE_RELAXED)
+    try:
+        return len(list(itertools.takewhile(lambda event: event.is_done, events)))
+    finally:
+        call(exchange, modes(earlier))
+
+
+def check_device(kernel: str, stream: int, context: Context) -> None:
+    """The driver would run the kernel on the stream's GPU, with this one's addresses."""
+    if stream in (LEGACY, _PER_THREAD) or capture_id(stream) is not None:
+        return
+    if int(call(driver.cuStreamGetCtx, stream)) == context.handle:
+        return
+    if (device_id := Stream.from_handle(stream).device.device_id) != context.device_id:
+        raise LaunchError(
+            f"{kernel} is given a stream of GPU {device_id}, but GPU {context.device_id} is "
+            "current. Make the stream's GPU current."
+        )
+
+
+def choose(current_streams: Iterable[int]) -> int:
+    """Among the libraries' current streams: one that is capturing, else one that was set."""
+    streams = list(dict.fromkeys(current_streams))
+    if len(streams) <= 1:
+        return streams[0] if streams else DEFAULT
+    return max(streams, key=lambda stream: (capture_id(stream) is not None, stream != LEGACY))
+
+
+def _are_ordered(one: int, other: int) -> bool:
+    """The legacy stream and every blocking stream wait for each other already."""
+    if LEGACY not in (one, other):
+        return False
+    flags = call(driver.cuStreamGetFlags, other if one == LEGACY else one)
+    return not flags & driver.CUstream_flags.CU_STREAM_NON_BLOCKING
+
+
+def needing_events(kernel: str, stream: int, others: Iterable[int]) -> list[int]:
+    """The streams that must be ordered with a launch on `stream`, before it and after."""
+    # Captures come first: even asking for its flags would spoil a stream's capture.
+    captures = {other: capture_id(other) for other in others if other != stream}
+    if captures and (capture := capture_id(stream)) is not None:
+        # Nothing runs during a capture, and no event may cross its edge.
+        return [other for other in captures if captures[other] == capture]
+    if stream == LEGACY and any(each is not None for each in captures.values()):
+        raise LaunchError(
+            f"{kernel} would run on the default stream, which cannot join the capture on its "
+            "arrays' stream. Launch it on that stream."
+        )
+    return [other for other in captures if not _are_ordered(stream, other)]
