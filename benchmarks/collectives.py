@@ -1,4 +1,4 @@
-"""GPU time of the warp and block collectives, beside CUDA C++, stock shuffles and PyTorch.
+"""GPU time of the warp and block collectives, beside CUDA C++, numba-cuda's shuffles and PyTorch.
 
 Needs a GPU, PyTorch and the CCCL headers. Exits with 1 if a target is missed.
 An argument sets the threads in a block: a power of two from 32 to 1024, by default 256.
@@ -71,7 +71,7 @@ def repeating(collective, dtype, unrolled=False):
     return repeat
 
 
-def with_stock_shuffles(scope, operation, dtype):
+def with_plain_shuffles(scope, operation, dtype):
     """What a numba-cuda user writes today."""
     number, is_max, is_scan = getattr(np, dtype), operation == "max", operation == "inclusive_scan"
 
@@ -112,7 +112,7 @@ def compare_loops(scope, operation, dtype, peers):
     outs = [torch.empty_like(x) for _ in range(2 + len(peers))]
     module, unrolled = {"warp": warp, "block": block}[scope], scope == "warp"
     ours = nx.jit(repeating(getattr(module, operation), dtype, unrolled))
-    stock = nx.jit(repeating(with_stock_shuffles(scope, operation, dtype), dtype, unrolled))
+    shuffled = nx.jit(repeating(with_plain_shuffles(scope, operation, dtype), dtype, unrolled))
     config = core.LaunchConfig(grid=grid, block=BLOCK)
 
     def peer_launch(cubin, out):
@@ -122,7 +122,7 @@ def compare_loops(scope, operation, dtype, peers):
 
     times = milliseconds(
         lambda: ours[grid, BLOCK](x, outs[0]),
-        lambda: stock[grid, BLOCK](x, outs[1]),
+        lambda: shuffled[grid, BLOCK](x, outs[1]),
         *map(peer_launch, peers, outs[2:]),
     )
     for out in outs[1:]:
@@ -219,7 +219,7 @@ def main():
     device.set_current()
     cases = list(product(PEERS, OPERATIONS, DTYPES))
     missed = []
-    print(f"{device.name}\n{'ms':30}{'ours':>8}{'stock':>8}{'C++':>8}{'ours/C++':>10}")
+    print(f"{device.name}\n{'ms':30}{'ours':>8}{'shuffles':>10}{'C++':>8}{'ours/C++':>10}")
     # CUB takes seconds to compile, and threads do not speed that up.
     with ProcessPoolExecutor(8, multiprocessing.get_context("spawn")) as pool:
         building = {
@@ -230,9 +230,9 @@ def main():
             for case in cases
         }
     for case, peers in building.items():
-        ours, stock, cpp = compare_loops(*case, [peer.result() for peer in peers])
+        ours, shuffled, cpp = compare_loops(*case, [peer.result() for peer in peers])
         name = "{}.{} {}".format(*case)
-        print(f"{name:30}{ours:8.3f}{stock:8.3f}{cpp:8.3f}{ours / cpp:10.2f}")
+        print(f"{name:30}{ours:8.3f}{shuffled:10.3f}{cpp:8.3f}{ours / cpp:10.2f}")
         missed += [name] * (ours > 1.05 * cpp)
     print(f"\n{'GB/s':30}{'ours':>8}{'PyTorch':>8}{'ratio':>8}")
     for name, size, ours, theirs, target in compare_bandwidth():

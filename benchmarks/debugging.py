@@ -97,12 +97,12 @@ def in_new_process(side):
 def main():
     print(cuda.get_current_device().name)
     with ThreadPoolExecutor(max(1, min(6, os.cpu_count() // 2))) as pool:
-        runs = np.array(list(pool.map(in_new_process, ["ours", "stock"] * PROCESSES)))
-    ours, stock = np.median(runs.reshape(PROCESSES, 2, -1), axis=0)
-    print(f"{'Debug build, ms':20}{'ours':>8}{'stock':>8}{'ratio':>8}  target")
-    for case, one, other in zip(CASES, ours, stock, strict=True):
-        print(f"{case.__name__:20}{one:8.0f}{other:8.0f}{one / other:8.2f}  {TARGET}")
-    return bool((ours > TARGET * stock).any())
+        runs = np.array(list(pool.map(in_new_process, ["ours", "numba-cuda"] * PROCESSES)))
+    ours, theirs = np.median(runs.reshape(PROCESSES, 2, -1), axis=0)
+    print(f"{'Debug build, ms':20}{'ours':>8}{'numba-cuda':>12}{'ratio':>8}  target")
+    for case, one, other in zip(CASES, ours, theirs, strict=True):
+        print(f"{case.__name__:20}{one:8.0f}{other:12.0f}{one / other:8.2f}  {TARGET}")
+    return bool((ours > TARGET * theirs).any())
 
 
 if __name__ == "__main__":

@@ -71,7 +71,7 @@ class Route:
 
     def sample(self):
         floors = [floor.sample() for floor in self.floors]
-        count = LAUNCHES // 4 if self.name.startswith(("stock", "Python")) else LAUNCHES
+        count = LAUNCHES // 4 if self.name.startswith(("numba-cuda", "Python")) else LAUNCHES
         self.samples.append(self.run_batch(count) / count * 1e6)
         cuda.synchronize()
         self.ratios.append([self.samples[-1] / floor for floor in floors])
@@ -166,7 +166,7 @@ def python_route(name, statement, floors, target=None, within=None, **names):
 def make_routes():
     """Returns ours on the plain launch, the peers, and all other cases."""
     loop = build_floor_loop()
-    ours, stock = nx.jit(add), cuda.jit(add)
+    ours, theirs = nx.jit(add), cuda.jit(add)
     data = np.arange(SIZE, dtype=np.float32)
     makers = {
         "Numba": cuda.to_device,
@@ -189,7 +189,9 @@ def make_routes():
     for library, abc in arrays.items():
         target, names = TARGETS[library], {"kernel": ours, **abc}
         plain.append(python_route(f"ours, {library}", plain_launch, floors, target, **names))
-        peers.append(python_route(f"stock, {library}", plain_launch, floors, kernel=stock, **abc))
+        peers.append(
+            python_route(f"numba-cuda, {library}", plain_launch, floors, kernel=theirs, **abc)
+        )
         stream, within = streams[library]
         handle = int(stream.__cuda_stream__()[1])
         stream_floors = floor_routes(loop, f"{library} stream", add, (VECTOR,) * 3, scratch, handle)

@@ -131,7 +131,7 @@ def compare_builds(variants):
             environment = {**os.environ, "CUDA_CACHE_DISABLE": "1", "NUMBA_EXT_CACHE_DIR": empty}
             return json.loads(subprocess.check_output(command, env=environment))
 
-    jobs = [(side, form) for form in variants[0] for side in ("ours", "stock")]
+    jobs = [(side, form) for form in variants[0] for side in ("ours", "numba-cuda")]
     with ThreadPoolExecutor(max(1, min(6, os.cpu_count() // 2))) as pool:
         runs = 1e3 * np.array(list(pool.map(in_new_process, jobs * PROCESSES)))
     runs = runs.reshape(PROCESSES, -1, 2, len(variants))
@@ -191,12 +191,12 @@ def main():
             variants = list(pool.map(lambda n: write_inputs(folder, n), range(1 + LATER_KERNELS)))
         for title, first, second, rows in [
             ("GPU time, ms", "ours", "C++", compare_gpu_times(variants[0])),
-            ("Build, ms", "ours", "stock", compare_builds(variants)),
+            ("Build, ms", "ours", "numba-cuda", compare_builds(variants)),
             ("Libraries, ms", "100", "10", compare_library_counts(folder)),
         ]:
-            print(f"\n{title:30}{first:>10}{second:>10}{'ratio':>8}  target")
+            print(f"\n{title:30}{first:>10}{second:>12}{'ratio':>8}  target")
             for name, one, other, target in rows:
-                print(f"{name:30}{one:10.3f}{other:10.3f}{one / other:8.2f}  {target or ''}")
+                print(f"{name:30}{one:10.3f}{other:12.3f}{one / other:8.2f}  {target or ''}")
                 missed += [f"{title.partition(',')[0]}, {name}"] * bool(
                     target and one > target * other
                 )

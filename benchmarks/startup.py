@@ -62,13 +62,13 @@ TRITON = """
     assert c[1000] == 3
     print([defined - started, done - ready])
 """
-STOCK = {
+PLAIN = {
     "setup": "",
     "jit": "cuda.jit",
     "total": "a[i] + b[i]",
     "arrays": "a, b, c = (cuda.to_device(np.full(1024, n, np.float32)) for n in (1, 2, 0))",
 }
-OURS = {**STOCK, "setup": "import numba_ext as nx", "jit": "nx.jit"}
+OURS = {**PLAIN, "setup": "import numba_ext as nx", "jit": "nx.jit"}
 TENSORS = 'import torch; a, b, c = (torch.full([1024], n, device="cuda") for n in (1., 2., 0.))'
 CUB = """
 #include <cub/block/block_reduce.cuh>
@@ -82,7 +82,7 @@ PROGRAMS = {
     "numba_ext": OURS,
     "numba_ext, tensors": {**OURS, "arrays": TENSORS},
     "numba_ext, calling CUB": {**OURS, "setup": LINKED, "total": "largest(a[i] + b[i])"},
-    "numba-cuda": STOCK,
+    "numba-cuda": PLAIN,
     "Triton": None,
 }
 

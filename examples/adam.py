@@ -1,7 +1,7 @@
 """Adam for PyTorch parameters in float32 or float16: one launch a tensor, moments in float32.
 
-Checks it against torch.optim.Adam, then times 200 small tensors on stock numba-cuda, on numba_ext
-and as a captured graph.
+Checks it against torch.optim.Adam, then times 200 small tensors on numba-cuda, on numba_ext and
+as a captured graph.
 """
 
 import math
@@ -34,7 +34,7 @@ class Adam:
         self.kernel, self.settings = kernel, (rate, *betas, epsilon)
         # On the GPU, so that a captured graph counts its own steps.
         self.count = torch.zeros(1, dtype=torch.int32, device="cuda")
-        # Stock refuses tensors that require grad, hence the detached views.
+        # numba-cuda refuses tensors that require grad, hence the detached views.
         self.states = [
             (p, p.detach(), -(-p.numel() // BLOCK), *torch.zeros(2, p.numel(), device="cuda"))
             for p in parameters
@@ -92,14 +92,14 @@ def milliseconds(step):
 def main():
     warnings.filterwarnings("ignore", ".*Grid size")
     torch.manual_seed(0)
-    ours, stock = nx.jit(adam_update), cuda.jit(adam_update)
+    ours, plain = nx.jit(adam_update), cuda.jit(adam_update)
     for dtype in (torch.float32, torch.float16):
         check(ours, dtype, as_graph=False)
         check(ours, dtype, as_graph=True)
         print(f"{dtype}: matches torch.optim.Adam")
 
     parameters = make_parameters([(32, 32)] * 200, torch.float32)
-    baseline = milliseconds(Adam(parameters, stock).step)
+    baseline = milliseconds(Adam(parameters, plain).step)
     print(f"One step over 200 tensors on the {torch.cuda.get_device_name()}:")
     print(f"  numba-cuda      {baseline:7.2f} ms")
     optimiser = Adam(parameters, ours)

@@ -35,6 +35,8 @@ def generate(trees, work, names):
     for number, tree in enumerate(trees):
         output = work / f"output{number}"
         environment = {**os.environ, "PYTHONPATH": str(tree), "PYTHONHASHSEED": "0"}
+        # Otherwise one side could read what the other, or an earlier run, had compiled.
+        environment["NUMBA_EXT_CACHE_DIR"] = str(work / f"cache{number}")
         command = [sys.executable, corpus, tree, output, *names]
         runs[output] = subprocess.Popen(command, env=environment, cwd=work)
     if any([run.wait() for run in runs.values()]):  # noqa: C419  (Wait for both.)

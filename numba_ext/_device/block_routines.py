@@ -1,4 +1,4 @@
-"""Routines that a whole block calls, and fitting a kernel to them: one block size, one scratch area.
+"""Routines that a whole block calls, and giving their kernel one block size and scratch area.
 
 A device function is compiled once for all its callers, so only the finished kernel can settle
 these. Our pipeline has a pass for it, and plain kernels get there through a patch.

@@ -79,7 +79,7 @@ class Emitter:
         self.call("llvm.nvvm.barrier0", ir.VoidType())
 
     def raise_if_debugging(self, condition: Value, kind: type, message: str) -> None:
-        """Raise in a debug build. In any other, the thread would end and nobody would hear of it."""
+        """Raise in a debug build. In any other, the thread would just end, unnoticed."""
         if self.context.error_model.raise_on_fp_zero_division:
             with self.builder.if_then(condition, likely=False):
                 self.context.fndesc.call_conv.return_user_exc(self.builder, kind, (message,))

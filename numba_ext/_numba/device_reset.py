@@ -9,9 +9,9 @@ from numba_ext._numba.patches import Patch
 
 
 class _ClosedDevice:
-    """Stands in for stock's cuda.core device from `cuda.close()` until the GPU is next used.
+    """Stands in for numba-cuda's cuda.core device from `cuda.close()` until the GPU is next used.
 
-    Stock releases the primary context that cuda.core retained, and cuda.core never retains it
+    numba-cuda releases the primary context that cuda.core retained, and cuda.core never retains it
     again, so every later call would fail with CUDA_ERROR_CONTEXT_IS_DESTROYED.
     """
 

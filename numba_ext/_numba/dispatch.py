@@ -1,7 +1,7 @@
-"""Stock's dispatcher, kernel and launch configuration, opened up for subclassing.
+"""numba-cuda's dispatcher, kernel and launch configuration, opened up for subclassing.
 
-Ours derive from stock's so that Numba can type calls to them, and so that `inspect_*`, pickling
-and launch-sensitive compiler extensions keep working.
+Ours derive from numba-cuda's so that Numba can type calls to them, and so that `inspect_*`,
+pickling and launch-sensitive compiler extensions keep working.
 """
 
 import abc
@@ -29,7 +29,7 @@ class ConfigurationBase(dispatcher._LaunchConfiguration):
 
 
 class KernelBase(dispatcher._Kernel):
-    """A kernel whose machine code does not come from stock's linker."""
+    """A kernel whose machine code does not come from numba-cuda's linker."""
 
     def __init__(self, function: Any, result: Any, entry: str, options: dict[str, Any]) -> None:
         self.py_func, self.signature = function, result.signature
@@ -53,7 +53,7 @@ class KernelBase(dispatcher._Kernel):
 
     @abc.abstractmethod
     def _numba_function(self) -> Any:
-        """Stock's handle on this kernel in the current context."""
+        """numba-cuda's handle on this kernel in the current context."""
 
     @abc.abstractmethod
     def _current_build(self) -> Any:
@@ -67,7 +67,7 @@ class DispatcherBase(dispatcher.CUDADispatcher):
 
     def specialize(self, *args: Any) -> Self:
         """A dispatcher compiled for the types of `args` alone."""
-        # Stock's would make a stock dispatcher, as would the next method.
+        # numba-cuda's would make its own dispatcher, as would the next method.
         if self.specialized:
             raise RuntimeError("Dispatcher already specialized")
         argument_types = tuple(map(self.typeof_pyval, args))
@@ -114,7 +114,7 @@ class DispatcherBase(dispatcher.CUDADispatcher):
     def _compile_for_launch(
         self, argument_types: tuple[Type, ...], values: Any, configuration: ConfigurationBase
     ) -> Any:
-        """Compile with `launchconfig.current_launch_config()` set, which only stock's C can do.
+        """Compile with `launchconfig.current_launch_config()` set, as only numba-cuda's C can.
 
         Our kernels never enter its table, so it always finds no match and calls `compile`.
         """
@@ -150,5 +150,5 @@ def declared_signatures(kernel: Any) -> list[Any] | None:
 
 
 def link_into_callers(result: Any, linkable: object) -> None:
-    """Stock ignores ``link=`` on a device function."""
+    """numba-cuda ignores ``link=`` on a device function."""
     result.library.add_linking_file(linkable)

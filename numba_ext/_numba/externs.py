@@ -20,7 +20,7 @@ class Extern(NamedTuple):
 
 
 def describe(function: Any) -> Extern | None:
-    """None for one that came out of stock's pickle, which loses the rest."""
+    """None for one that came out of numba-cuda's pickle, which loses the rest."""
     lowerings = cuda_target.target_context._defns.get(function)
     if lowerings is None or not lowerings.versions:
         return None

@@ -20,7 +20,7 @@ def compile_python(
     capability: tuple[int, int],
     options: dict[str, Any],
 ) -> Any:
-    """Compile a kernel, or a device function with the C ABI. `options` are `Options.for_lowering`."""
+    """Compile a kernel, or a device function with the C ABI. See `Options.for_lowering`."""
     device = options["device"]
     nvvm_options = {"fastmath": options["fastmath"], "opt": 3 if options["opt"] else 0}
     if options["has_debug_info"]:

@@ -1,4 +1,4 @@
-"""Stock's contexts, modules and device arrays."""
+"""numba-cuda's contexts, modules and device arrays."""
 
 import weakref
 from collections.abc import Callable, Iterable
@@ -20,13 +20,13 @@ NumbaStream = driver.Stream
 
 
 class ModuleOwner:
-    """Ties loaded modules to stock's context, so that `cuda.close()` runs their teardown."""
+    """Ties loaded modules to numba-cuda's context, so that `cuda.close()` runs their teardown."""
 
     def __init__(self, on_reset: Callable[[], None]) -> None:
         try:
             self._context = devices.get_context()
         except RuntimeError:
-            # Stock refuses all but primary contexts, and never resets another.
+            # numba-cuda refuses all but primary contexts, and never resets another.
             self._context = None
             self._modules: dict[object, object] = {}
             return
@@ -36,7 +36,7 @@ class ModuleOwner:
         weakref.finalize(token, on_reset).atexit = False
 
     def load(self, code: ObjectCode, entry: str, linked: Iterable[object], uses_nrt: bool) -> Any:
-        """Load a module, run its setup callbacks, and return stock's handle on its kernel."""
+        """Load a module, run its setup callbacks, and return numba-cuda's handle on its kernel."""
         setups, teardowns = (
             [callback for each in linked if (callback := getattr(each, name, None))]
             for name in ("setup_callback", "teardown_callback")
@@ -64,7 +64,7 @@ def has_driver() -> bool:
 
 
 def activate_context() -> None:
-    """Make a context current in a thread that has none, as stock would."""
+    """Make a context current in a thread that has none, as numba-cuda would."""
     devices.get_context()
 
 

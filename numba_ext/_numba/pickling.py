@@ -19,7 +19,7 @@ def dumps(
         def reducer_override(self, value: Any) -> Any:
             if isinstance(value, DispatcherBase):
                 return _load_dispatcher_v1, (type(value), value._reduce_states())
-            # Stock's would arrive as a name that Numba has no typing or code for.
+            # numba-cuda's would arrive as a name that Numba has no typing or code for.
             if isinstance(value, externs.ExternFunction) and (extern := externs.describe(value)):
                 return _load_extern_v1, tuple(extern._replace(link=list(portable(extern.link))))
             return super().reducer_override(value)

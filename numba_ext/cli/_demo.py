@@ -13,11 +13,9 @@ from typing import Any
 
 import numpy as np
 
+import numba_ext as nx
 from numba_ext import warp
 from numba_ext._numba.api import IN_SIMULATOR, NumbaPerformanceWarning, cuda
-from numba_ext.compiler._compile import compile
-from numba_ext.linking._library import Library
-from numba_ext.runtime._jit import jit
 
 _SOURCE = """
 extern "C" __device__ float gelu(float x) { return 0.5f * x * (1.0f + erff(x * 0.70710678f)); }
@@ -31,7 +29,7 @@ def _gelu_in_python(x: float) -> float:
     return 0.5 * x * (1 + math.erf(x / math.sqrt(2)))
 
 
-_gelu = Library.from_source(_SOURCE, name="gelu.cu").declare(
+_gelu = nx.Library.from_source(_SOURCE, name="gelu.cu").declare(
     "gelu", "float32(float32)", simulate=_gelu_in_python
 )
 
@@ -69,12 +67,11 @@ def _launch_micros(kernel: Any, x: Any, out: Any) -> float:
 
 
 def _on_gpu() -> int:
-    from numba_ext.runtime import _install
     from numba_ext.runtime.native.availability import WHY_UNAVAILABLE
 
-    ours = jit(gelu_norm)
+    ours = nx.jit(gelu_norm)
     is_right, x, out = _check(ours, 256, f"on the {cuda.get_current_device().name}")
-    _install.uninstall()
+    nx.uninstall()
     fast, slow = (_launch_micros(kernel, x, out) for kernel in (ours, cuda.jit(gelu_norm)))
     path = f"Python path: {WHY_UNAVAILABLE}" if WHY_UNAVAILABLE else "native path"
     print(f"Host time for a launch:\n  numba_ext  {fast:6.1f} us  ({path})")
@@ -84,7 +81,9 @@ def _on_gpu() -> int:
 
 def _without_gpu() -> int:
     print("There is no GPU here, so the kernel is compiled and linked for sm_90.")
-    linked, separate = (compile(gelu_norm, _SIGNATURE, "sm_90", lto=lto) for lto in (True, False))
+    linked, separate = (
+        nx.compile(gelu_norm, _SIGNATURE, "sm_90", lto=lto) for lto in (True, False)
+    )
     before, after = (len(re.findall(r"\bcall\b[^;]*gelu", x.ptx)) for x in (separate, linked))
     verdict = "is inlined" if before and not after else "IS NOT INLINED"
     print(f"  cubin: {len(linked.cubin):,} B")
@@ -103,7 +102,7 @@ def _without_gpu() -> int:
 def run() -> int:
     warnings.simplefilter("ignore", NumbaPerformanceWarning)
     if IN_SIMULATOR:
-        return 0 if _check(jit(gelu_norm), 4, "in the simulator")[0] else 1
+        return 0 if _check(nx.jit(gelu_norm), 4, "in the simulator")[0] else 1
     from numba_ext.runtime.contexts import has_gpu
 
     print("gelu_norm: a Python kernel that calls C++ and sums across the warp.")

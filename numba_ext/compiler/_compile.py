@@ -85,7 +85,7 @@ def compile(
     else:
         own = Options.of(kernel_or_function)
     if jit_options.get("debug") and not own.debug:
-        # A stock kernel's default was settled when it was not a debug build.
+        # A cuda.jit kernel's default was settled when it was not a debug build.
         own = own._replace(opt=None)
     options = Options.create({**own.as_dict(), **jit_options})
     builder.prepare(options)

@@ -53,7 +53,7 @@ class Options(NamedTuple):
 
     @classmethod
     def of(cls, dispatcher: Any) -> "Options":
-        """Return those of our dispatcher, or of numba-cuda's, which has checked and warned already."""
+        """Return the options of our dispatcher or numba-cuda's, with no second warning."""
         if ours := getattr(dispatcher, "_options", None):
             return ours
         known = {name: x for name, x in dispatcher.targetoptions.items() if name in NAMES}
@@ -107,7 +107,7 @@ class Options(NamedTuple):
         return self._asdict()
 
     def for_numba(self) -> dict[str, Any]:
-        """As the `targetoptions` of a stock dispatcher."""
+        """Return them as the `targetoptions` of numba-cuda's dispatcher."""
         options = {**self.as_dict(), "opt": self.optimises, "lto": self.uses_lto}
         del options["cache"], options["fma"]
         if self.debugs_all:

@@ -1,4 +1,4 @@
-"""Stock's lowering, opened up so that a debug build can keep Python's variables itself."""
+"""numba-cuda's lowering, opened up so that a debug build can keep Python's variables itself."""
 
 import abc
 import contextlib
@@ -19,7 +19,7 @@ _HAS_VALUE = (types.IntegerLiteral, types.BooleanLiteral)
 
 
 class Undescribed(Lower):
-    """Emits none of stock's debug information. A debugger steps over such a function."""
+    """Emits none of numba-cuda's debug information. A debugger steps over such a function."""
 
     # Otherwise every temporary goes through memory.
     _disable_sroa_like_opt = False
@@ -47,8 +47,8 @@ class Described(Undescribed, abc.ABC):
 
     def _find_def(self) -> int:
         code = self.func_ir.func_id.func.__code__
-        self.context.enable_debuginfo = True  # Only then does stock look.
-        # Stock parses the source, which may be a fragment, or may have changed since.
+        self.context.enable_debuginfo = True  # Only then does numba-cuda look.
+        # numba-cuda parses the source, which may be a fragment, or may have changed since.
         with contextlib.suppress(SyntaxError, tokenize.TokenError):
             if code.co_name != "<lambda>":
                 return int(self._compute_def_location().line)
@@ -138,7 +138,7 @@ class Described(Undescribed, abc.ABC):
         numba_type = self.typeof(name)
         is_computed = id(value) in self._read or isinstance(value, ir.Argument)
         if isinstance(numba_type, _HAS_VALUE) and not is_computed:
-            # An extension may return anything for a literal, since stock never looks.
+            # An extension may return anything for a literal, since numba-cuda never looks.
             value = self._constant(numba_type)
         self.write(name, value, is_assignment=True)
 
@@ -160,7 +160,7 @@ class Described(Undescribed, abc.ABC):
     def _cast(
         self, cast: Callable[..., Value], builder: Any, val: Value, fromty: Type, toty: Type
     ) -> Value:
-        """After `n = 5`, stock would use 5 whatever a debugger has put in `n`."""
+        """After `n = 5`, numba-cuda would use 5 whatever a debugger has put in `n`."""
         is_variable = id(val) in self._read and isinstance(fromty, _HAS_VALUE)
         if is_variable and not isinstance(toty, types.Literal):
             fromty = fromty.literal_type

@@ -35,7 +35,7 @@ def origin_of(version: str, function: Any) -> tuple[str, str] | None:
 def _remove_dead_temporaries(
     remove_dead: Callable[..., bool], blocks: Any, args: Any, function_ir: Any, *rest: Any
 ) -> bool:
-    """After inlining, stock would also drop the variables and parameters that nothing reads."""
+    """After inlining, numba-cuda would drop the variables and parameters that nothing reads."""
     if not chosen_lowering(function_ir):
         return bool(remove_dead(blocks, args, function_ir, *rest))
 

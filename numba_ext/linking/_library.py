@@ -186,5 +186,5 @@ def _holding(content: Content) -> Library:
 
 
 def portable_link_item(item: object) -> object:
-    """An item that can be hashed, pickled and linked by stock. Stock's own keep their callbacks."""
+    """Return an item that numba-cuda can hash, pickle and link. Its own keep their callbacks."""
     return item if isinstance(item, LinkableCode | Library) else _holding(content_of(item))

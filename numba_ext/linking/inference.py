@@ -34,7 +34,7 @@ def inferring_for(target: Target) -> Iterator[None]:
 
 
 def target_and_refusals() -> tuple[Target, list[LinkError]]:
-    """Return those of our build, or else the target of a plain kernel and a list that nobody reads."""
+    """Return those of our build, or else a plain kernel's target and a list that nobody reads."""
     if build := _build.get():
         return build
     if not cuda.is_available():

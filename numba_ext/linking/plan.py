@@ -28,7 +28,7 @@ def read_items(items: Iterable[object]) -> dict[Content, list[Call]]:
         calls = inputs.setdefault(content_of(item), [])
         if isinstance(item, Call):
             calls.append(item)
-    # Stock collects linked code in a set, and the order must not vary from run to run.
+    # numba-cuda collects linked code in a set, and the order must not vary from run to run.
     ordered = sorted(inputs.items(), key=lambda item: item[0].digest)
     return {content: sorted(calls, key=str) for content, calls in ordered}
 
@@ -77,7 +77,7 @@ class Plan:
             raise self._explain(failure) from None
 
     def as_cubin(self, pieces: Sequence[Piece]) -> tuple[bytes, str]:
-        """Link a kernel, within the preferred number of registers if it can. Also return the log."""
+        """Link a kernel, in the preferred number of registers if it can. Also return the log."""
         if registers := self._target.preferred_registers:
             try:
                 limit = f"-maxrregcount={registers}"

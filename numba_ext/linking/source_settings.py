@@ -48,7 +48,7 @@ class SourceSettings:
     def with_headers(
         self, text: bytes, path: str | None
     ) -> tuple["SourceSettings", tuple[str, ...]]:
-        """Read a source's own headers. Also return the paths of those with an ambiguous encoding."""
+        """Read a source's own headers. Also return the paths of any with an ambiguous encoding."""
         path = path and os.path.abspath(path)
         directories = (os.path.dirname(path), *self.include_dirs) if path else self.include_dirs
         held, is_complete, ambiguous = read_headers(text, directories)

@@ -11,7 +11,7 @@ from numba_ext.runtime._launch import launch_in_python
 
 
 class Configuration(ConfigurationBase):
-    """Its attribute names are stock's."""
+    """Its attribute names are numba-cuda's."""
 
     core_config: LaunchConfig | None = None
     """From `nx.launch`, with settings that a subscript cannot express."""
@@ -53,7 +53,7 @@ class Configuration(ConfigurationBase):
 
     @property
     def pre_launch_callbacks(self) -> list[Any]:
-        """Shared by equal configurations, as in stock."""
+        """Shared by equal configurations, as in numba-cuda."""
         return self.dispatcher._callbacks_for(self.key)
 
     def __reduce__(self) -> tuple[Any, ...]:

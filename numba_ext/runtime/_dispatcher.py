@@ -42,7 +42,7 @@ def _configuration_class() -> type[Configuration]:
 
 class Dispatcher(Configurable, dispatch.DispatcherBase):
     def __init__(self, function: Callable[..., Any], options: Options) -> None:
-        # Users append to `kernel.extensions`, and stock shares that list with later kernels.
+        # Users append to `kernel.extensions`, and numba-cuda shares that list with later kernels.
         options = options._replace(extensions=list(options.extensions or ()))
         survive_resets()  # From the first kernel on, launched or not.
         super().__init__(function, options.for_numba())
@@ -119,7 +119,7 @@ class Dispatcher(Configurable, dispatch.DispatcherBase):
         return configuration
 
     def _warn_if_small(self, grid: tuple[int, ...]) -> None:
-        """Stock's hint, for a kernel's first grid only: the native path sees no later ones."""
+        """numba-cuda's hint, for a kernel's first grid only: the native path sees no later ones."""
         is_first, self._has_judged_grid = not self._has_judged_grid, True
         is_wanted = config.CUDA_LOW_OCCUPANCY_WARNINGS and not config.DISABLE_PERFORMANCE_WARNINGS
         if is_first and is_wanted and (blocks := math.prod(grid)) < _SMALL_GRID:

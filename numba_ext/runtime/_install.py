@@ -6,7 +6,7 @@ so nothing here imports Numba before it is called.
 
 from typing import Any
 
-# Numba's overloads pass these to cuda.jit, as does code shared with the CPU. Stock ignores them.
+# Numba's overloads pass these to cuda.jit, as does code shared with the CPU. It ignores them.
 _CPU_OPTIONS = frozenset(
     {
         "_dbg_extend_lifetimes",

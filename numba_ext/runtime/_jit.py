@@ -71,7 +71,7 @@ def launch(stream: Any, config: LaunchConfig, kernel: Any, *args: Any) -> None:
     config : cuda.core.LaunchConfig
         With ``cluster=``, its grid counts clusters.
     kernel
-        From ``nx.jit`` or ``cuda.jit``. A stock kernel is compiled again, with its own options.
+        From ``nx.jit`` or ``cuda.jit``. The latter is compiled again, with its own options.
     """
     if not isinstance(config, LaunchConfig):
         raise TypeError(f"config must be a cuda.core.LaunchConfig, got {type(config).__name__}")

@@ -45,7 +45,7 @@ def dimensions_of(grid: Any, block: Any) -> list[tuple[int, ...]]:
             return [(*each, 1, 1, 1)[:3] for each in sizes]
     except TypeError:
         pass
-    # Stock's is slower, takes lists too, and has the error messages that its users know.
+    # numba-cuda's is slower, takes lists too, and has the error messages that its users know.
     return [tuple(map(int, each)) for each in normalize_kernel_dimensions(grid, block)]
 
 

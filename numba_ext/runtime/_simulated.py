@@ -1,4 +1,4 @@
-"""What `nx.jit` returns in the simulator: stock's kernel, taking launches as ours does on a GPU."""
+"""What `nx.jit` returns in the simulator: numba-cuda's kernel, launched as ours is on a GPU."""
 
 import copy
 from collections.abc import Callable

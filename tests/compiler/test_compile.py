@@ -93,11 +93,11 @@ def test_launch_bounds_reach_code_that_is_linked_without_lto():
     assert b"-maxrregcount 64" in compiled.cubin
 
 
-def test_a_stock_kernels_options_are_kept_and_can_be_overridden():
-    stock = cuda.jit(fastmath=True)(kernel)
-    assert "ftz" in nx.compile(stock, SIGNATURE).ptx
-    assert "ftz" not in nx.compile(stock, SIGNATURE, fastmath=False).ptx
-    assert b".debug_info" in nx.compile(stock, SIGNATURE, debug=True).cubin
+def test_a_plain_kernels_options_are_kept_and_can_be_overridden():
+    plain = cuda.jit(fastmath=True)(kernel)
+    assert "ftz" in nx.compile(plain, SIGNATURE).ptx
+    assert "ftz" not in nx.compile(plain, SIGNATURE, fastmath=False).ptx
+    assert b".debug_info" in nx.compile(plain, SIGNATURE, debug=True).cubin
 
 
 @pytest.mark.parametrize("product", ["ltoir", "cubin", "ptx"])

@@ -292,10 +292,10 @@ def test_other_builds_get_nothing():
     assert "isspacep" in ptx(debug=True)
     assert (ptx(), ptx(lineinfo=True)) == before
     assert not re.search(r"isspacep|\.local|\.debug_info", "".join(before))
-    stock, _ = cuda.compile_all(
+    plain, _ = cuda.compile_all(
         plain, FLOATS, cc=(9, 0), debug=True, opt=False, output="ptx", device=False, abi="numba"
     )
-    assert "isspacep" not in "".join(stock)
+    assert "isspacep" not in "".join(plain)
 
 
 UNEDITED = """

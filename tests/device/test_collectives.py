@@ -63,7 +63,7 @@ def test_builtin_operators_with_any_mask_and_width(dtype, op):
 
 
 @pytest.mark.parametrize("dtype", ["int8", "int32", "uint32", "uint64", "float32", "float64"])
-@pytest.mark.parametrize("jit", [cuda.jit, nx.jit(debug=True)], ids=["stock", "debug"])
+@pytest.mark.parametrize("jit", [cuda.jit, nx.jit(debug=True)], ids=["plain", "debug"])
 def test_named_collectives_with_defaults(dtype, jit):
     @jit
     def collect(x, out):

@@ -190,7 +190,7 @@ def test_exited_lanes_take_no_part_in_a_vote():
 
 def test_numba_cudas_own_warp_functions():
     @cuda.jit
-    def stock(out):
+    def plain(out):
         lane = cuda.laneid
         row = out[lane]
         row[0], row[1] = cuda.shfl_sync(FULL, lane, 35), cuda.shfl_up_sync(FULL, lane, 2)
@@ -202,7 +202,7 @@ def test_numba_cudas_own_warp_functions():
         row[9], row[10] = cuda.match_all_sync(FULL, 7)
 
     out = np.zeros((32, 11), np.int64)
-    stock[1, 32](out)
+    plain[1, 32](out)
     for n, row in enumerate(out.tolist()):
         up, down, half = n - 2 * (n >= 2), n + 2 * (n < 30), 0xFFFF if n < 16 else -0x10000
         assert row == [3, up, down, n ^ 1, 0, 1, 1, -2, half, -1, 1]

@@ -15,7 +15,7 @@ import numba_ext as nx
 from numba_ext._binary.symbol_tables import symbols_of
 
 MANGLED = SOURCE.replace('extern "C"', "")
-stock_triple = cuda.declare_device("triple", "float32(float32)", abi="c")
+plain_triple = cuda.declare_device("triple", "float32(float32)", abi="c")
 
 
 @pytest.fixture(autouse=True)
@@ -86,7 +86,7 @@ def test_a_missing_symbol_in_source():
     needy = "__device__ float helper(int);\n" + SOURCE.replace("3 * x", "helper(x)")
     assert "mine needs '_Z6helperi' (helper(int))" in refusal(needy.encode())
     with pytest.raises(nx.LinkError, match=r'(?s)row_sums needs .*_Z6triplef.*extern "C"'):
-        nx.compile(row_sums_with(stock_triple), SIGNATURE, link=MANGLED.encode())
+        nx.compile(row_sums_with(plain_triple), SIGNATURE, link=MANGLED.encode())
 
 
 def test_an_object_with_no_device_code(tmp_path):

@@ -64,7 +64,7 @@ def test_ltoir_and_a_warp_sum_on_the_native_path(library):
 
 
 @pytest.mark.gpu
-def test_a_library_in_stocks_link_option():
+def test_a_library_in_numba_cudas_link_option():
     triple = cuda.declare_device("triple", "float32(float32)", abi="c")
     kernel = cuda.jit(link=[nx.Library.from_file(built("ltoir"))])(row_sums_with(triple))
     out = np.zeros(1, np.float32)

@@ -305,7 +305,7 @@ def test_exceptions_from_debug_kernels():
         picky[1, 32, stream](x)
 
 
-def test_stocks_other_features_keep_working():
+def test_numba_cudas_other_features_keep_working():
     kernel, out = nx.jit(count_threads, shared_memory_carveout="MaxShared"), counter()
     specialized = kernel.specialize(out)
     specialized[1, 2](out)

@@ -52,14 +52,14 @@ SPAWNING = """
             path.with_name("five.h").write_text("#define FIVE 5")
             path.write_text(
                 '#include "five.h"\\n'
-                'extern "C" __device__ int by_stock(float *y, float x) { *y = FIVE*x; return 0; }'
+                'extern "C" __device__ int declared(float *y, float x) { *y = FIVE*x; return 0; }'
             )
-            by_stock = cuda.declare_device("by_stock", "float32(float32)", link=str(path))
+            declared = cuda.declare_device("declared", "float32(float32)", link=str(path))
             text = cuda.CUSource('extern "C" __device__ float seven(float x) { return 7 * x; }')
             seven = cuda.declare_device("seven", "float32(float32)", link=text, abi="c")
             library = nx.Library.from_source("__device__ float f(float x) { return 3 * x; }")
             three = library.declare("f")
-            helper = cuda.jit(lambda x: by_stock(seven(x)), device=True)
+            helper = cuda.jit(lambda x: declared(seven(x)), device=True)
 
             @nx.jit(cache=True)
             def kernel(x):

@@ -1,7 +1,7 @@
 """Threads that can wait for each other in numba-cuda's simulator.
 
-Stock's block manager polls one barrier and cannot tell a deadlock from slow work. Ours knows what
-every thread waits for. It replaces stock's when the simulator is on.
+numba-cuda's block manager polls one barrier and cannot tell a deadlock from slow work. Ours knows
+what every thread waits for, and replaces it when the simulator is on.
 """
 
 import ctypes
@@ -97,7 +97,7 @@ class _Block:
 
     def __init__(self, function: Any, grid: Any, shape: tuple[int, ...], debug: bool) -> None:
         self._function, self._debug = function, debug
-        # Stock's threads read these three.
+        # numba-cuda's threads read these three.
         self._grid_dim, self._block_dim = grid, shape
         self.block_state = np.zeros(shape, np.bool_)
         self.size = self.block_state.size

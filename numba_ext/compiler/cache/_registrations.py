@@ -42,7 +42,7 @@ class Registration(NamedTuple):
 
 
 class Registrations:
-    """All that there are at one time, in an order that does not depend on what has been compiled."""
+    """All registrations at one time, in an order that does not depend on what is compiled."""
 
     def __init__(self, found: Iterable[Registration]) -> None:
         self.listed = list(found)
@@ -61,7 +61,7 @@ class Registrations:
         return [self.listed[number] for number in sorted(numbers.union(self.unanchored))]
 
     def sole_overload(self, function: object) -> type | None:
-        """Return the template of a function whose only registration is an `overload` never inlined."""
+        """Return the template of a function registered only by an `overload` never inlined."""
         own = self.anchored_on(function)
         templates = {template for each in own for template in each.templates}
         is_only_typed = len(templates) == 1 and all(each.templates for each in own)

@@ -42,7 +42,7 @@ class Purpose(enum.Enum):
     KEY = enum.auto()
     RECORD = enum.auto()
     """To tell later whether something has changed. It imports nothing, stops at callees that have
-    records of their own, and has only the number of the registrations that apply to every kernel."""
+    records of their own, and only counts the registrations that apply to every kernel."""
     ASIDE = enum.auto()
     """For a registration that a kernel does not name. It is like a record, but follows callees."""
     TRIAL = enum.auto()
@@ -117,7 +117,7 @@ class Fingerprint:
         return registration.content
 
     def _stand_in_for_callee(self, value: Any) -> object:
-        """Return what device code depends on in a value: little, if Numba compiles it separately."""
+        """Return what device code depends on in a value: little, if Numba compiles it apart."""
         if is_a(value, DISPATCHERS) and is_users(value.py_func) and not is_inlined(value):
             return self._stop_at(value), *_numba_objects.settings_of(value)
         if template := self._registered.sole_overload(value):

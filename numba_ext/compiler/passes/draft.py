@@ -21,14 +21,14 @@ class Draft:
     """numba-cuda's own compile result."""
     entry: ir.Function
     modules: list[ir.Module]
-    """Callers first. Other kernels share all but the first, so a pass replaces those with copies."""
+    """Callers first. Other kernels share all but the first, so a pass edits copies of those."""
     link: list[object]
     why_not_portable: str | None
     needs: LaunchNeeds = field(default_factory=LaunchNeeds)
 
     @property
     def has_line_tables(self) -> bool:
-        """Whether any function has debug or line information. A callee may, when its caller has not."""
+        """Whether any function, even just a callee, has debug or line information."""
         return any(map(has_line_tables, self.modules))
 
     def as_text(self) -> Lowered:

@@ -26,7 +26,7 @@ def define_atomics(lowered: Lowered) -> Lowered:
 
 
 def replace_cudadevrt(lowered: Lowered, substitute: object) -> Lowered:
-    """Have a cooperative kernel link `substitute`, which defines the values of `_GRID_FUNCTIONS`."""
+    """Have a cooperative kernel link `substitute`, which defines our `_GRID_FUNCTIONS`."""
     if not lowered.cooperative:
         return lowered
     runtime = frontend.device_runtime()

@@ -30,7 +30,7 @@ def leaves_of(
 
 
 def pack(kernel: str, leaves: Iterable[Leaf]) -> list[Any]:
-    """Return the arguments for `cuda.core.launch`, one for each field of the kernel's parameters."""
+    """Return the arguments for `cuda.core.launch`, one for each field of the parameters."""
     fields: list[Any] = []
     for name, numba_type, value in leaves:
         try:

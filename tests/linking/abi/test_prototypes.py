@@ -283,7 +283,7 @@ def test_each_call_chooses_its_function(jit):
 
 
 @pytest.mark.parametrize("form", ["source", "ltoir", "cubin"])
-def test_stocks_declarations_are_checked_too(form):
+def test_numba_cudas_declarations_are_checked_too(form):
     path = built(form, C)
     for name, signature, abi in [
         ("wide", "float32(float32)", "c"),
@@ -300,7 +300,7 @@ def test_stocks_declarations_are_checked_too(form):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("form", ["source", "ltoir"])
-def test_a_stock_kernel_is_checked_too(form):
+def test_a_plain_kernel_is_checked_too(form):
     with pytest.raises(nx.LinkError, match="wide does not match"):
         cuda.jit(SIGNATURE)(calling(library_of(form), "wide"))
 

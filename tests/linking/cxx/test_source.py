@@ -172,7 +172,7 @@ def test_fma_false_is_bit_exact_on_both_sides(lto, fma):
 
 
 @pytest.mark.gpu
-def test_a_stock_kernels_options_reach_its_sources():
+def test_a_plain_kernels_options_reach_its_sources():
     library = nx.Library.from_source(SOURCE.replace("3 * x", "3 / x"), name="mine.cu")
     kernel = cuda.jit(SIGNATURE, fastmath=True, lineinfo=True, lto=True)(calling(library))
     (ptx,) = kernel.inspect_lto_ptx().values()

@@ -1,7 +1,8 @@
-"""Run numba-cuda's own tests with NUMBA_EXT_INSTALL=1, then on stock those that did not pass.
+"""Run numba-cuda's own tests with NUMBA_EXT_INSTALL=1, then without it those that did not pass.
 
-Needs a GPU, pytest-xdist, filecheck and cffi. Fails if a test passes only on stock and is not in
-stock_suite_exceptions.toml, or if a listed test no longer needs to be. Arguments go to pytest.
+Needs a GPU, pytest-xdist, filecheck and cffi. Fails if a test passes only without numba_ext and is
+not in numba_cuda_suite_exceptions.toml, or if a listed test no longer needs to be. Arguments go to
+pytest.
 """
 
 import fnmatch
@@ -26,6 +27,7 @@ SUITES = [
     "cudadrv.test_streams",
 ]
 HERE = Path(__file__).resolve().parent
+EXCEPTIONS = HERE / "numba_cuda_suite_exceptions.toml"
 SELECTION = "selection.json"
 
 
@@ -54,9 +56,9 @@ def outcomes(install, only=()):
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, SELECTION).write_text(json.dumps(list(only)))
         report = Path(folder, "report.xml")
-        command = [sys.executable, "-m", "pytest", "-p", "stock_suite", "-q", "--tb=short", "-rN"]
+        command = [sys.executable, "-m", "pytest", "-p", Path(__file__).stem, "-q", "-rN"]
         command += ["-n", "auto", "--dist=loadscope", "-o", "consider_namespace_packages=true"]
-        command += [f"--junitxml={report}", *sys.argv[1:], "--pyargs"]
+        command += ["--tb=short", f"--junitxml={report}", *sys.argv[1:], "--pyargs"]
         command += [f"numba.cuda.tests.{suite}" for suite in SUITES]
         path = os.pathsep.join(filter(None, [str(HERE), os.environ.get("PYTHONPATH")]))
         environment = {**os.environ, "NUMBA_EXT_INSTALL": str(install), "PYTHONPATH": path}
@@ -78,21 +80,21 @@ def outcomes(install, only=()):
 
 
 def main():
-    listed = tomllib.loads((HERE / "stock_suite_exceptions.toml").read_text()).get("exception", [])
+    listed = tomllib.loads(EXCEPTIONS.read_text()).get("exception", [])
     patterns = [pattern for exception in listed for pattern in exception["tests"]]
     ours = outcomes(install=1)
     passed = [name for name, reason in ours.items() if reason is None]
-    stock = outcomes(install=0, only=ours.keys() - passed)
-    lost = [name for name, reason in stock.items() if reason is None and ours[name] is not None]
+    alone = outcomes(install=0, only=ours.keys() - passed)
+    lost = [name for name, reason in alone.items() if reason is None and ours[name] is not None]
     excused = {name for pattern in patterns for name in fnmatch.filter(lost, pattern)}
     unexpected = [name for name in lost if name not in excused]
     needless = [pattern for pattern in patterns if fnmatch.filter(passed, pattern)]
     for name in unexpected:
-        print(f"\nPASSES ONLY ON STOCK: {name}\n{ours[name]}")
+        print(f"\nPASSES ONLY WITHOUT NUMBA_EXT: {name}\n{ours[name]}")
     for pattern in needless:
         print(f"LISTED, BUT PASSES: {pattern}")
     print(
-        f"{len(passed)} pass with numba_ext. {len(lost)} pass only on stock: "
+        f"{len(passed)} pass with numba_ext. {len(lost)} pass only without: "
         f"{len(excused)} listed, {len(unexpected)} not."
     )
     return bool(unexpected or needless or not passed)
