@@ -17,12 +17,12 @@ template <class D> using Wire = decltype(wire_of<D>());
 template <class D> struct Addressed : Is<void> {};
 template <class D> struct Addressed<nx_pointer<D>> : Is<D> {};
 template <class D> struct Addressed<nx_record<D>> : Is<D> {};
-template <class D> using Pointee = typename Addressed<D>::type;
+template <class D> using Referent = typename Addressed<D>::type;
 
 // Whether a parameter of type A takes Python's D.
 template <class A, class D, bool converts> __device__ constexpr bool accepts() {
-    if constexpr (is_reference<A> && !same<bare<Pointee<D>>, void>)
-        return (is_const<A> || !is_const<Pointee<D>>) && fits<innermost<A>, Pointee<D>>;
+    if constexpr (is_reference<A> && !same<bare<Referent<D>>, void>)
+        return (is_const<A> || !is_const<Referent<D>>) && fits<innermost<A>, Referent<D>>;
     else if constexpr (is_reference<A> && !is_const<A>)
         return false;  // The write would be lost.
     else if constexpr (converts && kind<D> && kind<bare<A>>)
@@ -36,7 +36,7 @@ template <class A, class D> __device__ __nx_inline decltype(auto) pass(Wire<D> w
         return static_cast<T>(wire);
     else if constexpr (is_half<D>)
         return static_cast<T>(*(D *)wire);
-    else if constexpr (is_reference<A> && !(is_pointer<T> && same<bare<Pointee<D>>, void>))
+    else if constexpr (is_reference<A> && !(is_pointer<T> && same<bare<Referent<D>>, void>))
         return *(T *)wire;
     // What is left takes the address itself, or a copy of what is there. A reference to a pointer
     // takes the address when Python's pointer does not say what it points to.
@@ -81,7 +81,7 @@ struct Unrelated { Unrelated(const Unrelated &) = delete; };
 // Templates deduce only from real types. Those come first; proxies then reach such as enums.
 enum Style { REAL, REAL_NUMBERS, PROXIES };
 template <class D, Style style> __device__ __nx_inline auto argument(Wire<D> wire) {
-    using Target = Pointee<D>;
+    using Target = Referent<D>;
     if constexpr (kind<D> && style != PROXIES)
         return pass<D, D>(wire);
     else if constexpr (style == REAL && same<D, nx_pointer<Target>> &&
