@@ -1,4 +1,6 @@
 import pickle
+import pkgutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +12,7 @@ import numba_ext as nx
 
 SOURCE = 'extern "C" __device__ float triple(float x) { return FACTOR * x; }'
 SIGNATURE = "void(float32[::1])"
+STORED = Path(__file__).with_name("stored")
 
 
 def test_a_kernel_carries_its_linked_code_to_another_process(tmp_path):
@@ -103,7 +106,7 @@ def test_a_recursive_device_function():
 
 def test_what_format_1_stored_still_opens():
     """Never regenerate this file: it stands for users' own."""
-    with Path(__file__).with_name("stored").joinpath("format_1.pickle").open("rb") as file:
+    with (STORED / "format_1.pickle").open("rb") as file:
         configured, over_tasks, declared, ptx = pickle.load(file)
     assert (configured.griddim, configured.blockdim) == ((2, 1, 1), (4, 1, 1))
     assert over_tasks.tasks == 8
@@ -114,19 +117,45 @@ def test_what_format_1_stored_still_opens():
 
 def test_what_format_2_stored_still_opens():
     """Never regenerate this file either. The header that it includes exists nowhere else."""
-    with Path(__file__).with_name("stored").joinpath("format_2.pickle").open("rb") as file:
+    with (STORED / "format_2.pickle").open("rb") as file:
         inferred = pickle.load(file)
     assert "0f40E00000" in nx.compile(lambda x: inferred(x), "float32(float32)").ptx
 
 
 def test_what_format_3_stored_still_opens():
     """Nor this one. The source of its numba-cuda declaration exists nowhere else."""
-    with Path(__file__).with_name("stored").joinpath("format_3.pickle").open("rb") as file:
+    with (STORED / "format_3.pickle").open("rb") as file:
         kernel = pickle.load(file)
     assert "0f40400000" in nx.compile(kernel, SIGNATURE).ptx
     # It is held there since a closure would be bytecode, which suits one version of Python.
     (declared,) = kernel.extensions
     assert "0f41100000" in nx.compile(lambda x: declared(x), "float32(float32)").ptx
+
+
+def test_public_names_stored_under_private_modules_still_open():
+    """Nor this one, in which `warp.sum` is `warp._collectives.sum`."""
+    names, parameters = pickle.loads((STORED / "public_names.pickle").read_bytes())
+    assert "numba_ext.warp.sum" in names
+    assert names == {name: pkgutil.resolve_name(name) for name in names}
+    assert [(x.name, x.fields[-1].offset) for x in parameters] == [("a", 0), ("x", 56)]
+
+
+def test_a_stored_kernel_that_imported_intrinsics_by_name_still_opens():
+    """Nor these. They hold bytecode, so there is one for each version of Python."""
+    path = STORED / "imported_names_py{}{}.pickle".format(*sys.version_info)
+    if not path.exists():
+        pytest.skip("no release stored a sample with this version of Python")
+    ptx = nx.compile(pickle.loads(path.read_bytes()), SIGNATURE).ptx
+    assert all(word in ptx for word in ("shfl.sync.bfly", "vote.sync.ballot", "cluster_ctarank"))
+
+
+def test_new_pickles_use_public_names():
+    names, _ = pickle.loads((STORED / "public_names.pickle").read_bytes())
+    for name, value in names.items():
+        assert pickle.dumps(pkgutil.resolve_name(name), 0).split()[:2] == [
+            f"c{name.rpartition('.')[0]}".encode(),
+            value.__name__.encode(),
+        ]
 
 
 @pytest.mark.gpu

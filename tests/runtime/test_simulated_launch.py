@@ -29,6 +29,25 @@ def test_signatures_cast_and_check():
         kernel[1, 32](out, -1)
 
 
+@pytest.mark.parametrize(
+    ("arguments", "error", "message"),
+    [
+        ((np.zeros((2, 2)), (1, 2), 1.0), TypeError, "'out' is .*, expected"),
+        ((np.zeros(2), (1, 2, 3), 1.0), TypeError, "'pair' is .*, expected"),
+        ((np.zeros(2), (1, 300), 1.0), OverflowError, "'pair.*300, outside the range of int8"),
+        ((np.zeros(2), (1, 2), 1e39), OverflowError, "'x' is 1e.39, outside the range of float32"),
+        ((np.ma.zeros(2), (1, 2), 1.0), TypeError, "'out' is a masked array"),
+    ],
+)
+def test_a_signature_refuses_the_same_in_both(arguments, error, message):
+    @nx.jit("void(float64[::1], UniTuple(int8, 2), float32)")
+    def kernel(out, pair, x):
+        out[0] = pair[1] * x
+
+    with pytest.raises(error, match=message):
+        kernel[1, 1](*arguments)
+
+
 def test_host_arrays_alias_and_stride():
     @nx.jit
     def kernel(a, b):

@@ -215,6 +215,27 @@ def test_a_callee_that_was_compiled_before_its_global_changed(callee):
         """)
 
 
+@pytest.mark.parametrize("inner", ["device function", "jitable", "overload"])
+@pytest.mark.parametrize("outer", ["cuda.jit(device=True)", "extending.register_jitable"])
+def test_a_change_behind_a_compiled_callee(inner, outer, caplog):
+    """A record stops at the callees that have their own, so each level must be checked."""
+    cell = f"{CALLEES[inner]}\ng = {outer}(lambda x: f(x))\ndef kernel(x):\n    x[0] = g(x[0])"
+
+    def compiled_with(n):
+        kernel = run_cell(cell, N=n, extending=extending)
+        nx.compile(kernel, SIGNATURE)
+        return kernel
+
+    changed, replaced = compiled_with(3), compiled_with(3)
+    changed.__globals__["N"] = 5
+    assert THREE in build(changed)[1]
+    assert "without the cache" not in caplog.text
+    replaced.__globals__["f"] = compiled_with(5).__globals__["f"]
+    assert THREE in build(replaced)[1]
+    assert "with a function that has been replaced" in caplog.text
+    assert FIVE in build(compiled_with(5))[1]
+
+
 def test_compiling_one_kernel_leaves_the_key_of_the_next_alone():
     script = """
         import math, numpy as np, numba_ext as nx

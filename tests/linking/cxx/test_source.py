@@ -29,6 +29,7 @@ def project(folder, factor, encode=str.encode):
     return folder / "f.cu"
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize("encoding", ENCODINGS)
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_text_as_people_save_it(encoding, newline, tmp_path):
@@ -42,6 +43,36 @@ def test_text_as_people_save_it(encoding, newline, tmp_path):
     assert nx.Library.from_bytes(encode(ptx)) == nx.Library.from_source(ptx)
 
 
+SIZE_OF = 'extern "C" __device__ float triple(float x) {{ return x * sizeof("{}"); }}'
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("encoding", ENCODINGS[:-1])
+def test_a_unicode_files_strings_are_utf_8(encoding):
+    assert THREE in ptx_of(nx.Library.from_bytes(SIZE_OF.format("ж").encode(encoding)))
+
+
+@pytest.mark.parametrize(("letter", "encoding"), [("ж", "cp1251"), ("é", "latin-1")])
+@pytest.mark.parametrize("name", ["f.cu", "text.h"])
+def test_a_string_in_a_code_page_is_read_as_latin_1_with_a_warning(
+    letter, encoding, name, tmp_path
+):
+    (tmp_path / "f.cu").write_text('#include "text.h"')
+    (tmp_path / name).write_bytes(SIZE_OF.format(letter).encode(encoding))
+    with pytest.warns(UserWarning, match=f"{name} is not Unicode.* Save the file as UTF-8"):
+        library = nx.Library.from_file(tmp_path / "f.cu")
+    assert THREE in ptx_of(library)
+
+
+def test_a_string_that_is_misread_and_does_not_compile_says_how_to_save_it(tmp_path):
+    (tmp_path / "f.cu").write_bytes(SIZE_OF.format("表").encode("shift_jis"))
+    with pytest.warns(UserWarning, match="not Unicode"):
+        library = nx.Library.from_file(tmp_path / "f.cu")
+    with pytest.raises(nx.LinkError, match=r"f\.cu is not Unicode.* Save the file as UTF-8"):
+        ptx_of(library)
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
 def test_a_shift_jis_comment_does_not_swallow_the_next_line():
     text = 'extern "C" __device__ float triple(float x) { // 表\nx *= 3;\nreturn x; }'
     assert THREE in ptx_of(nx.Library.from_bytes(text.encode("shift_jis")))

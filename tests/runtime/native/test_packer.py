@@ -154,11 +154,15 @@ def test_both_paths_convert_scalars_identically(data, declared):
         | st.sampled_from(DTYPES).map(numpy_scalars)
     )
     signature = [types.int8, getattr(types, declared)]
-    table, _, _ = taught((1, data.draw(family)), signature)
-    for _ in range(4):
-        later = (1, data.draw(family))
-        packed, reference = table.pack(*later), python_path(later, signature)
-        assert packed is None or packed == reference.buffer
+    first = 1, data.draw(family)
+    table, reference, _ = taught(first, signature)
+    for later in first, *((1, data.draw(family)) for _ in range(4)):
+        again = python_path(later, signature)
+        # A plan is for one kind of value, and Python's integers are int64 or uint64 by their size.
+        is_planned = reference and again and again.types == reference.types
+        packed = table.pack(*later)
+        if is_planned or packed is not None:
+            assert packed == again.buffer
 
 
 @pytest.mark.parametrize(
