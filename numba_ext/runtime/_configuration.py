@@ -11,12 +11,15 @@ from numba_ext.runtime._launch import launch_in_python
 
 
 class Configuration(ConfigurationBase):
-    """Its attribute names are numba-cuda's."""
+    """A dispatcher with a grid, block, stream and shared size. Calling it launches the kernel.
+
+    Its attribute names are numba-cuda's.
+    """
 
     core_config: LaunchConfig | None = None
-    """From `nx.launch`, with settings that a subscript cannot express."""
+    """The config given to `nx.launch`, if it has settings that a subscript cannot express."""
     tasks: int | None = None
-    """From `forall`. The grid, and a block of 0, are settled once the kernel is known."""
+    """The count given to `forall`. The grid, and a block of 0, wait until the kernel is known."""
 
     def __init__(self, dispatcher: Any, grid: Any, block: Any, stream: Any, shared: Any) -> None:
         self.dispatcher = dispatcher
@@ -53,7 +56,10 @@ class Configuration(ConfigurationBase):
 
     @property
     def pre_launch_callbacks(self) -> list[Any]:
-        """Shared by equal configurations, as in numba-cuda."""
+        """The callbacks to run before a launch.
+
+        Equal configurations share them, as in numba-cuda.
+        """
         return self.dispatcher._callbacks_for(self.key)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -69,7 +75,10 @@ class Configuration(ConfigurationBase):
 def _load_v1(
     dispatcher: Any, grid: tuple[int, ...], block: tuple[int, ...], shared: int, tasks: int | None
 ) -> Any:
-    """Stored pickles name this function: keep its place and its parameters."""
+    """Rebuild a pickled configuration, on the default stream.
+
+    Stored pickles name this function: keep its place and its parameters.
+    """
     if tasks is None:
         return dispatcher[grid, block, 0, shared]
     return dispatcher.forall(tasks, block[0], 0, shared)

@@ -1,4 +1,7 @@
-"""What `nx.jit` returns. The launch path is imported at its first use, so defining is quick."""
+"""`Dispatcher`, which `nx.jit` returns: a function and the kernels compiled from it.
+
+The launch path is imported at its first use, so defining a kernel is quick.
+"""
 
 from __future__ import annotations
 
@@ -34,7 +37,7 @@ def _portable(link: Sequence[object]) -> tuple[object, ...]:
 
 @functools.cache
 def _configuration_class() -> type[Configuration]:
-    """Import the launch path, once: an import statement costs more than a microsecond."""
+    """Return `Configuration`, importing it once: an import statement costs over a microsecond."""
     from numba_ext.runtime._configuration import Configuration
 
     return Configuration
@@ -119,7 +122,10 @@ class Dispatcher(Configurable, dispatch.DispatcherBase):
         return configuration
 
     def _warn_if_small(self, grid: tuple[int, ...]) -> None:
-        """numba-cuda's hint, for a kernel's first grid only: the native path sees no later ones."""
+        """Warn of a grid too small to fill the GPU, as numba-cuda does.
+
+        Only a kernel's first grid is judged: the native path sees no later ones.
+        """
         is_first, self._has_judged_grid = not self._has_judged_grid, True
         is_wanted = config.CUDA_LOW_OCCUPANCY_WARNINGS and not config.DISABLE_PERFORMANCE_WARNINGS
         if is_first and is_wanted and (blocks := math.prod(grid)) < _SMALL_GRID:
@@ -177,7 +183,10 @@ class Dispatcher(Configurable, dispatch.DispatcherBase):
         signatures: list[Any] | None,
         specialized: bool,
     ) -> Self:
-        """Stored pickles name this class and these parameters: keep them."""
+        """Make a dispatcher from what `_reduce_states` returned.
+
+        Stored pickles name this class and these parameters: keep them.
+        """
         dispatcher = cls(function, Options(**options))
         if signatures is not None:
             dispatcher._compile_only(signatures, specialized)
@@ -186,8 +195,9 @@ class Dispatcher(Configurable, dispatch.DispatcherBase):
 
 @functools.lru_cache(128)
 def _load_v3(pickled: bytes, identity: str) -> Dispatcher:
-    """Stored pickles name this function: keep its place and its parameters.
+    """Unpickle a dispatcher, or return the one already made from the same pickle.
 
-    A worker is sent the same kernel with every task, and must not compile it every time.
+    A worker is sent the same kernel with every task, and must not compile it every time. Stored
+    pickles name this function: keep its place and its parameters.
     """
     return pickle.loads(pickled)

@@ -1,7 +1,7 @@
-"""`install` and `uninstall`. Stored pickles name this module.
+"""`install` and `uninstall`: making `numba.cuda.jit` behave as `nx.jit`, and undoing that.
 
-NUMBA_EXT_INSTALL calls `install` while `numba.cuda` is being imported, perhaps by this package,
-so nothing here imports Numba before it is called.
+NUMBA_EXT_INSTALL calls `install` while `numba.cuda` is being imported, perhaps by this package, so
+nothing here imports Numba before it is called. Stored pickles name this module.
 """
 
 from typing import Any

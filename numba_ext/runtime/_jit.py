@@ -1,4 +1,7 @@
-"""`jit` and `launch`. Stored pickles name this module."""
+"""`jit` and `launch`: the public ways to define and run a kernel.
+
+Stored pickles name this module.
+"""
 
 import inspect
 from collections.abc import Callable

@@ -30,7 +30,10 @@ _Attribute = driver.CUfunction_attribute
 
 
 def current_choice() -> Choice:
-    """What to compile for. With no GPU, kernels are still typed, so mistakes show."""
+    """Return what to compile for: the current context's choice, or else the default architecture.
+
+    With no GPU, kernels are still typed, so mistakes show.
+    """
     return contexts.current().choice if contexts.has_gpu() else Choice(DEFAULT_ARCH, False)
 
 
@@ -140,7 +143,10 @@ class Loaded:
 
     @contextlib.contextmanager
     def raising_exceptions(self, stream: Stream) -> Iterator[None]:
-        """Around the launch of a debug kernel, which leaves an exception in module globals."""
+        """Wrap the launch of a debug kernel: wait for it, and raise its exception if it has one.
+
+        The kernel leaves the exception in its module's globals.
+        """
         with self._exception_lock:
             call(driver.cuMemsetD32Async, self._global("errcode"), 0, 1, stream.handle)
             yield

@@ -204,7 +204,10 @@ class Launch:
                 yield streams.DEFAULT
 
     def _keep_alive(self, lent: list[object]) -> None:
-        """A DLPack producer cannot be made to wait for us, and would reuse a dropped array."""
+        """Hold `lent` until this launch has finished, and let go of what finished launches held.
+
+        A DLPack producer cannot be made to wait for us, and would reuse a dropped array.
+        """
         in_flight = self._context.in_flight
         waiting = list(in_flight)
         for entry in waiting[: streams.count_happened([event for event, _ in waiting])]:
@@ -258,7 +261,10 @@ def _current_streams(values: list[Any]) -> list[int]:
 
 
 def _check_field_sizes(kernel: Kernel, fields: list[Any]) -> None:
-    """The driver reads as many bytes as the kernel declares, whatever a handler gave."""
+    """Raise TypeError unless the fields have the sizes that the kernel declares.
+
+    The driver reads that many bytes, whatever a handler gave.
+    """
     given = [field.itemsize if isinstance(field, np.generic) else 8 for field in fields]
     wanted = [field.dtype.itemsize for each in kernel.parameters for field in each.fields]
     if given != wanted:

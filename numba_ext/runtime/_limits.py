@@ -50,7 +50,7 @@ def dimensions_of(grid: Any, block: Any) -> list[tuple[int, ...]]:
 
 
 def check_shape(name: str, grid: tuple[int, ...], block: tuple[int, ...]) -> None:
-    """The limits that every GPU shares."""
+    """Raise LaunchError if the grid or the block is outside the limits that every GPU shares."""
     if (threads := math.prod(block)) > _MAX_THREADS:
         raise LaunchError(
             f"{name} asks for {threads:,} threads a block; a GPU allows {_MAX_THREADS:,}. "
@@ -113,7 +113,10 @@ def check_threads(loaded: "Loaded", threads: int) -> None:
 
 
 def check_residency(loaded: "Loaded", config: LaunchConfig, stream: Stream) -> None:
-    """Clusters and cooperative grids must fit on the GPU all at once."""
+    """Raise LaunchError unless a cluster, or a cooperative grid, fits on the GPU all at once.
+
+    It also opts the kernel in to clusters above the portable size, where the launch has those.
+    """
     blocks = math.prod(config.grid)
     if config.cluster is not None:
         size = math.prod(config.cluster)

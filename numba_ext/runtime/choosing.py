@@ -84,7 +84,10 @@ def _as_read_only(declared: Type, value: Any) -> Type:
 
 
 def _compiles_with(kernel: Kernel, index: int, careful: Type) -> bool:
-    """Signatures seldom say "read-only", so ask the compiler whether the kernel writes."""
+    """Whether the kernel still compiles with the read-only type `careful` at `index`.
+
+    Signatures seldom say "read-only", so the compiler is asked whether the kernel writes.
+    """
     if (index, careful) not in kernel.tolerates:
         argument_types = [*kernel.argtypes[:index], careful, *kernel.argtypes[index + 1 :]]
         try:

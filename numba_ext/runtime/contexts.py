@@ -21,7 +21,10 @@ _lock = threading.RLock()
 
 
 def call(function: Any, *arguments: Any) -> Any:
-    """Call the driver where cuda.core has no counterpart."""
+    """Call a driver function, and return its results or raise LaunchError.
+
+    It is for those that have no counterpart in cuda.core.
+    """
     status, *results = function(*arguments)
     if status != driver.CUresult.CUDA_SUCCESS:
         raise LaunchError(f"{function.__name__} failed with {status.name}")
@@ -57,7 +60,10 @@ class Context:
 
     @functools.cached_property
     def ordering_event(self) -> int:
-        """Lent to the native packer. cuda.core's events belong to the primary context only."""
+        """The handle of the event that the native packer borrows to order streams.
+
+        The driver makes it, since cuda.core's events belong to the primary context only.
+        """
         return int(call(driver.cuEventCreate, driver.CUevent_flags.CU_EVENT_DISABLE_TIMING))
 
     def _close(self) -> None:

@@ -27,9 +27,12 @@ class StreamAccess(NamedTuple):
     """How to read a known library's streams, whose older versions lack `__cuda_stream__`."""
 
     attribute: str
-    """The one that has the handle."""
+    """The name of the stream's attribute that has the handle."""
     may_be_held: bool = False
-    """It does not own its handle, so keeping it alive costs nothing. Others are held weakly."""
+    """Whether the packer may keep such a stream alive. Others are held weakly.
+
+    That costs nothing if the stream does not own its handle.
+    """
 
 
 # PyTorch leaves weak references to its streams dangling.
@@ -89,7 +92,10 @@ def count_happened(events: Iterable[Event]) -> int:
 
 
 def check_device(kernel: str, stream: int, context: Context) -> None:
-    """The driver would run the kernel on the stream's GPU, with this one's addresses."""
+    """Raise LaunchError if the stream belongs to another GPU than the context's.
+
+    The driver would run the kernel on the stream's GPU, with this one's addresses.
+    """
     if stream in (LEGACY, _PER_THREAD) or capture_id(stream) is not None:
         return
     if int(call(driver.cuStreamGetCtx, stream)) == context.handle:
@@ -102,7 +108,10 @@ def check_device(kernel: str, stream: int, context: Context) -> None:
 
 
 def choose(current_streams: Iterable[int]) -> int:
-    """Among the libraries' current streams: one that is capturing, else one that was set."""
+    """Return the stream for a launch that names none, from the libraries' current streams.
+
+    One that is capturing comes first, then one that was set. With none, it is the default stream.
+    """
     streams = list(dict.fromkeys(current_streams))
     if len(streams) <= 1:
         return streams[0] if streams else DEFAULT
@@ -110,7 +119,7 @@ def choose(current_streams: Iterable[int]) -> int:
 
 
 def _are_ordered(one: int, other: int) -> bool:
-    """The legacy stream and every blocking stream wait for each other already."""
+    """Whether two streams wait for each other already, as the legacy and a blocking one do."""
     if LEGACY not in (one, other):
         return False
     flags = call(driver.cuStreamGetFlags, other if one == LEGACY else one)

@@ -1,4 +1,4 @@
-"""One description for the arrays of every library, and one for an array that exists."""
+"""Describing any library's array: its layout alone, or with its memory, as an `Array`."""
 
 import functools
 import math
@@ -26,7 +26,7 @@ class ArrayDescription:
     readonly: bool = False
     is_record: bool = False
     own_type: Type | None = None
-    """What an extension types it as."""
+    """The Numba type that an extension gives it, if that is to be kept."""
 
     @property
     def size(self) -> int:
@@ -58,7 +58,7 @@ class Array(ArrayDescription):
     source: Any
     address: int
     device_id: int | None = None
-    """None where only the driver can tell."""
+    """The GPU that it is on, or None where only the driver can tell."""
     stream: int | None = None
     """The stream that its library queues work on it to."""
     follows_current_stream: bool = False

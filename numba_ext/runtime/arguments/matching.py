@@ -108,7 +108,10 @@ def _is_number(numba_type: Type) -> bool:
 def those_that_fit(
     candidates: Sequence[_Candidate], require: Callable[[_Candidate], object]
 ) -> list[_Candidate]:
-    """Return the signatures for which `require` raises no TypeError, or explain each refusal."""
+    """Return the candidates for which `require` raises no TypeError.
+
+    If there are none, raise a TypeError that explains each refusal.
+    """
     fitting, problems = [], []
     for candidate in candidates:
         try:

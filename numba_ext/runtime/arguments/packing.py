@@ -61,7 +61,10 @@ def _array_fields(array: Array) -> Sequence[int]:
 
 
 def scalar_fields(numba_type: Type, value: Any) -> tuple[Any, ...]:
-    """NumPy scalars, which `cuda.core.launch` passes at their own width."""
+    """Return the fields of a value that is not an array, checking its range.
+
+    Numbers become NumPy scalars, which `cuda.core.launch` passes at their own width.
+    """
     if isinstance(numba_type, types.Integer):
         return (_integer(value, numba_type.minval, numba_type.maxval, numba_type.name),)
     if isinstance(numba_type, types.Boolean):

@@ -18,7 +18,10 @@ def check_alignment(array: Array) -> None:
 
 
 def check(array: Array, context: Context) -> None:
-    """For an array that claims to be in memory that the GPU can reach."""
+    """Raise TypeError unless an array is aligned, and in memory that the context's GPU can reach.
+
+    It is for arrays that claim to be there, not for host arrays.
+    """
     is_empty = 0 in array.shape
     if not is_empty:
         if not array.address:

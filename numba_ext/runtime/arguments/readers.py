@@ -57,7 +57,7 @@ def _torch_element(dtype: Any) -> tuple[Type, int, int]:
 
 
 def describe_tensor(tensor: Any) -> Array:
-    """A PyTorch tensor's layout, on whatever device it is."""
+    """Read a PyTorch tensor's layout and address, on whatever device it is."""
     for is_lazy, what, remedy in (
         (tensor.is_conj(), "conjugated", "resolve_conj"),
         (tensor.is_neg(), "negated", "resolve_neg"),
@@ -96,7 +96,7 @@ def _from_cupy(value: Any) -> Array:
 
 
 def current_stream(array: Array) -> int:
-    """For an array that follows its library's current stream."""
+    """Return the handle of PyTorch's or CuPy's current stream, for an array that follows it."""
     if is_tensor(array.source):
         handle = sys.modules["torch"].cuda.current_stream(array.device_id).cuda_stream
     else:
@@ -219,7 +219,7 @@ def _reader_for(kind: type) -> Callable[[Any], Array] | None:
 
 
 def describe(value: Any) -> Array | None:
-    """None for what is not an array. This asks nothing of the driver."""
+    """Return `value` as an `Array`, or None if it is no array. This asks nothing of the driver."""
     if reader := _reader_for(value.__class__):
         return reader(value)
     if hasattr(value, "__dlpack__") and hasattr(value, "__dlpack_device__"):

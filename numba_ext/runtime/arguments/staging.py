@@ -72,7 +72,10 @@ class Transfer:
             view.host[...] = np.ndarray(view.shape, view.host.dtype, landing, offset, view.strides)
 
     def was_written_in_vain(self, stream: Stream) -> bool:
-        """Numba's typing lets atomics and linked code write to a read-only array."""
+        """Whether the kernel changed the copy of a read-only array, which is not copied back.
+
+        Numba's typing lets atomics and linked code write to a read-only array.
+        """
         is_watched = any(x.readonly for x in self.views) and any(x.copies_in for x in self.views)
         if not is_watched or any(view.copies_back for view in self.views):
             return False

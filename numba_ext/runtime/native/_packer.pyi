@@ -1,3 +1,5 @@
+"""The types of the native packer, a C extension that is built from this folder."""
+
 from typing import Any
 
 dtypes: dict[object, tuple[int, int, int, object]]

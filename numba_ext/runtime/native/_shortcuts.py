@@ -17,7 +17,10 @@ _GETTERS = "dtype device_type device_index dim sizes strides data_ptr storage_of
 
 
 def torch_functions(torch: Any) -> tuple[int, tuple[int, ...]] | tuple[()]:
-    """Where a Python tensor holds ATen's, and the addresses of the functions that torch.c lists."""
+    """Return where a Python tensor holds ATen's, and the addresses of torch.c's functions.
+
+    The result is empty if they are missing, or give a wrong answer for a sample.
+    """
     offset = object.__basicsize__
     try:
         library = ctypes.CDLL(
@@ -55,7 +58,10 @@ def _only_offset(holder: object, matches: Callable[[int], bool], step: int = _WO
 
 
 def _vector_offset(array: Any, items: tuple[int, ...]) -> int:
-    """A std::vector starts with the addresses of its first item and of its end."""
+    """Return the offset in `array` of the std::vector that holds `items`.
+
+    A std::vector starts with the addresses of its first item and of its end.
+    """
     last_word = id(array) + type(array).__basicsize__ - _WORD
 
     def matches(address: int) -> bool:
@@ -68,7 +74,10 @@ def _vector_offset(array: Any, items: tuple[int, ...]) -> int:
 
 
 def cupy_offsets(cupy: Any) -> tuple[int, ...]:
-    """Of an array's data, dtype, shape and strides, and of its data's address and device."""
+    """Return where CuPy's objects keep six fields, or six zeros if they cannot be found.
+
+    The fields are an array's data, dtype, shape and strides, and its data's address and device.
+    """
     device, shape, strides = 0x5A5A5A, (2, 3, 5, 7, 11), (16, 32, 96, 480, 3360)
     try:
         # Nothing is allocated, and the GPU is not touched.

@@ -92,7 +92,7 @@ def _share_array_layout() -> None:
 
 
 def _joined(steps: list[Step]) -> tuple[Step, ...]:
-    """Copies that are neighbours at both ends become one."""
+    """Return the steps, with copies that are neighbours in both source and buffer made one."""
     joined = steps[:1]
     for step in steps[1:]:
         conversion, word, offset, size, *_ = joined[-1]
@@ -106,7 +106,10 @@ def _joined(steps: list[Step]) -> tuple[Step, ...]:
 
 
 def _scalar_steps(value: Any, word: int, fields: list[_abi.Field]) -> list[Step]:
-    """Empty for the rarer conversions, which stay on the Python path."""
+    """Return the steps that put a scalar in its fields.
+
+    There are none for the rarer conversions, which stay on the Python path.
+    """
     dtype, offset, size = fields[0].dtype, fields[0].offset, fields[0].dtype.itemsize
     is_complex = isinstance(value, complex | np.complexfloating)
     if is_complex != (len(fields) == 2):
@@ -155,7 +158,10 @@ def _introduce(value: Any) -> bool:
 
 
 def _reader_for(value: Any) -> tuple[int, int] | None:
-    """Subclasses of array types may override what the packer reads, so they get none."""
+    """Return the packer's method and size for reading values of this type, or None.
+
+    Subclasses of array types may override what the packer reads, so they get None.
+    """
     kind = type(value)
     if kind in _BUILTIN_READERS:
         return _BUILTIN_READERS[kind]
@@ -196,7 +202,10 @@ def connect_driver() -> None:
 
 
 def _check_numba_array(value: Any) -> tuple[int, int] | None:
-    """If this raises, the packer declines, and the Python path raises it again in full."""
+    """Check a Numba array's placement for the packer, and return the mark that this leaves.
+
+    If this raises, the packer declines, and the Python path raises it again in full.
+    """
     placement.check(readers.from_numba(value), contexts.current())
     return memory.checked_mark(value)
 
