@@ -37,7 +37,7 @@ __all__ = [
 ]
 
 IN_SIMULATOR = bool(config.ENABLE_CUDASIM)
-"""Settled when `numba.cuda` is imported. Changing the setting later does nothing."""
+"""Whether the simulator is on. It is settled when `numba.cuda` is imported, and never changes."""
 
 Type: TypeAlias = Any
 """A Numba type."""

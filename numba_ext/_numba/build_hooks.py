@@ -13,7 +13,10 @@ from numba.cuda.core.targetconfig import ConfigStack
 from numba_ext._numba.patches import Patch
 
 ChooseLowering = Callable[[Any, bool], Any]
-"""From a function, and whether it has `debug`, to a class. None leaves it to numba-cuda."""
+"""Takes a function and whether it has `debug`, and returns the class that lowers it.
+
+None leaves it to numba-cuda.
+"""
 
 _build: ContextVar[tuple[tuple[int, int], ChooseLowering] | None] = ContextVar(
     "build", default=None
@@ -46,7 +49,7 @@ def counting_launch_readers() -> Iterator[list[None]]:
 
 
 def capability_being_built_for() -> tuple[int, int] | None:
-    """Return None outside a build of ours."""
+    """Return the compute capability that our current build is for, or None outside one."""
     build = _build.get()
     return build and build[0]
 

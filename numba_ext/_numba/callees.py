@@ -1,4 +1,7 @@
-"""The device functions, overloads and intrinsics that Numba compiles once, and then reuses."""
+"""Watching and inspecting the callees that Numba compiles once, and then reuses.
+
+Those are device functions, overloads, intrinsics and subroutines.
+"""
 
 import functools
 from collections.abc import Callable

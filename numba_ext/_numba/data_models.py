@@ -26,12 +26,12 @@ class Field(NamedTuple):
 
 
 def value_type(numba_type: Type) -> ir.Type:
-    """In a variable."""
+    """Return the LLVM type that a value has in a variable."""
     return _model(numba_type).get_value_type()
 
 
 def data_type(numba_type: Type) -> ir.Type:
-    """In an array or a record."""
+    """Return the LLVM type that a value has in an array or a record."""
     return _model(numba_type).get_data_type()
 
 

@@ -23,7 +23,7 @@ PlainDispatcher = dispatcher.CUDADispatcher
 
 
 class ConfigurationBase(dispatcher._LaunchConfiguration):
-    """What compiler extensions find in `numba.cuda.launchconfig`."""
+    """The launch configuration that compiler extensions find in `numba.cuda.launchconfig`."""
 
     _kernel_launch_config_sensitive = None
 
@@ -150,5 +150,8 @@ def declared_signatures(kernel: Any) -> list[Any] | None:
 
 
 def link_into_callers(result: Any, linkable: object) -> None:
-    """numba-cuda ignores ``link=`` on a device function."""
+    """Link `linkable` into every caller of a compiled device function.
+
+    numba-cuda ignores ``link=`` on a device function.
+    """
     result.library.add_linking_file(linkable)

@@ -1,4 +1,4 @@
-"""What `cuda.declare_device` was given. Its result holds only a name and a signature."""
+"""Recovering what `cuda.declare_device` was given: its result has only a name and a signature."""
 
 from typing import Any, NamedTuple
 
@@ -20,7 +20,10 @@ class Extern(NamedTuple):
 
 
 def describe(function: Any) -> Extern | None:
-    """None for one that came out of numba-cuda's pickle, which loses the rest."""
+    """Return the arguments that a function was declared with.
+
+    It is None for one that came out of numba-cuda's pickle, which keeps only name and signature.
+    """
     lowerings = cuda_target.target_context._defns.get(function)
     if lowerings is None or not lowerings.versions:
         return None

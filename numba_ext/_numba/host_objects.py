@@ -14,7 +14,10 @@ from numba_ext._numba.api import Type, TypingError, Value
 
 
 class ObjectType(types.Callable, types.Dummy):
-    """`members` are integer literals and functions. The one called __call__ serves calls."""
+    """The Numba type of a host object, whose `members` are integer literals and functions.
+
+    The member called __call__ serves calls.
+    """
 
     def __init__(self, name: str, identity: Hashable, members: Mapping[str, Type]) -> None:
         self._identity, self.members = identity, members

@@ -16,14 +16,20 @@ _FLOAT16_MODULES = "numba.cuda._internal."
 
 
 def has_callbacks(item: object) -> bool:
-    """Whether loading `item` runs Python. That of the float16 code only warns of no nvJitLink."""
+    """Whether loading `item` runs Python.
+
+    The callback of the float16 code does not count: it only warns of no nvJitLink.
+    """
     callbacks = filter(None, (getattr(item, f"{x}_callback", None) for x in ("setup", "teardown")))
     homes = (str(getattr(each, "__module__", None)) for each in callbacks)
     return any(not home.startswith(_FLOAT16_MODULES) for home in homes)
 
 
 def without_history(item: Any) -> object:
-    """Put all of numba-cuda's float16 source on line 1, since it grows as a process compiles."""
+    """Return `item` in a form that does not depend on what the process has compiled.
+
+    numba-cuda's float16 source grows as a process compiles, so all of it is put on line 1.
+    """
     if not type(getattr(item, "_data", None)).__module__.startswith(_FLOAT16_MODULES):
         return item
     return cuda.CUSource(item.data.replace("\n", "\n#line 1\n"), item.name)

@@ -1,4 +1,4 @@
-"""numba-cuda's contexts, modules and device arrays."""
+"""Access to numba-cuda's contexts, loaded modules and device arrays."""
 
 import weakref
 from collections.abc import Callable, Iterable
@@ -56,7 +56,10 @@ class _Token:
 
 
 def has_driver() -> bool:
-    """`cuda.is_available` also loads libNVVM, which a kernel from the cache has no use for."""
+    """Whether the CUDA driver is usable.
+
+    `cuda.is_available` also loads libNVVM, which a kernel from the cache has no use for.
+    """
     try:
         return bool(driver.driver.is_available)
     except driver.CudaSupportError:

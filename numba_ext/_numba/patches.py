@@ -30,7 +30,11 @@ _WARP_NAMES = """all_sync any_sync ballot_sync eq_sync match_all_sync match_any_
 
 
 class Patch(enum.Enum):
-    """A row has the modules or classes that it changes, and the attributes that it sets on each."""
+    """The table of patches, each of which can apply and undo itself.
+
+    A row has the modules or classes that it changes, the attributes that it sets on each, its
+    trigger and its reason.
+    """
 
     RECORD_DEVICE_FUNCTIONS = (
         "numba.cuda.dispatcher:CUDADispatcher",

@@ -13,7 +13,7 @@ from numba_ext._numba.dispatch import DispatcherBase
 def dumps(
     kernel: DispatcherBase, portable: Callable[[Sequence[object]], Sequence[object]]
 ) -> bytes:
-    """`portable` replaces the paths among link items with their content."""
+    """Pickle a kernel. `portable` replaces the paths among link items with their content."""
 
     class Pickler(serialize.NumbaPickler):
         def reducer_override(self, value: Any) -> Any:
@@ -30,7 +30,10 @@ def dumps(
 
 
 def _load_dispatcher_v1(kind: type[DispatcherBase], states: dict[str, Any]) -> DispatcherBase:
-    """Stored pickles name this function and the next: keep their places and their parameters."""
+    """Rebuild a pickled dispatcher from its states.
+
+    Stored pickles name this function and the next: keep their places and their parameters.
+    """
     return kind._rebuild(**states)
 
 

@@ -17,7 +17,7 @@ class PlainLink(NamedTuple):
 
     title: str
     code: list[bytes]
-    """Of the Python functions: LTO-IR or PTX."""
+    """The LTO-IR or PTX of the Python functions."""
     items: list[object]
     externals: dict[str, ir.FunctionType]
     settings: dict[str, Any]

@@ -1,4 +1,7 @@
-"""numba-cuda's simulator. Outside it, the two classes are only there to be derived from."""
+"""Access to the classes and arrays of numba-cuda's simulator.
+
+Outside the simulator, the two base classes are only there to be derived from.
+"""
 
 from typing import Any
 
