@@ -31,7 +31,7 @@ class BlockRoutine:
     owner: str
     threads: int
     scratch_bytes: int
-    """Of shared memory. Nothing is kept there between calls, so all routines use the same."""
+    """The shared memory it needs. Nothing is kept there between calls, so all routines share it."""
 
 
 def scratch(emit: Emitter) -> Value:
@@ -70,7 +70,10 @@ def fit(
 
 
 def _fit_plain_kernel(kernel: plain_kernels.PlainKernel) -> None:
-    """Fit one whose launches are numba-cuda's, which add no shared memory."""
+    """Do `fit` for a plain kernel, and raise if static shared memory cannot hold its scratch area.
+
+    Its launches are numba-cuda's, which add no shared memory.
+    """
     routines = routines_among(kernel.items)
     static = _static_bytes(routines, kernel.modules)
     fit(kernel.title, kernel.entry, routines, kernel.launch_bounds, is_static=True)
@@ -97,7 +100,10 @@ def _require_one_block_size(title: str, routines: Sequence[BlockRoutine]) -> Non
 
 
 def _require_block(title: str, kernel: ir.Function, routine: BlockRoutine, bounds: Any) -> None:
-    """Have the driver refuse any other block. PTX allows no upper bound beside this."""
+    """Annotate the kernel so that the driver refuses any block but the routine's.
+
+    PTX allows no upper bound beside this, so the one in `bounds` is only checked.
+    """
     most, *others = (bounds,) if isinstance(bounds, int) else bounds or (routine.threads,)
     if most < routine.threads:
         raise Error(

@@ -1,4 +1,7 @@
-"""numba-cuda's own warp functions, which its simulator lacks. Masks are int32, as on the GPU."""
+"""Adding numba-cuda's own warp functions to its simulator, which lacks them.
+
+Masks are int32, as on the GPU.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -12,7 +15,10 @@ from numba_ext._numba.patches import Patch
 
 
 def add_to_the_simulator() -> None:
-    """Offer each as ``cuda.<name>``, both to kernels and to ``from numba.cuda import``."""
+    """Offer each function as ``cuda.<name>``, both to kernels and to ``from numba.cuda import``.
+
+    The simulator's bit counts are also made to read a negative number as unsigned.
+    """
     names = Patch.SIMULATED_WARP_NAMES.attributes
     Patch.SIMULATED_WARP_NAMES.assign({name: globals()[name] for name in names})
     Patch.SIMULATED_KERNEL_NAMES.assign({name: staticmethod(globals()[name]) for name in names})

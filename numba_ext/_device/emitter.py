@@ -12,7 +12,7 @@ from numba_ext._numba.callables import compile_for_inlining
 
 @dataclass(frozen=True)
 class Emitter:
-    """Where code is being generated."""
+    """Generates LLVM IR at the builder's position, in Numba's target context."""
 
     context: Any
     builder: ir.IRBuilder
@@ -35,9 +35,10 @@ class Emitter:
         return self.builder.asm(prototype, text, constraints, arguments, side_effect=not pure)
 
     def architecture_at_least(self, capability: int) -> Value:
-        """A condition that NVVM folds, even unoptimised.
+        """Return the condition that the architecture is `capability` or later, such as 90.
 
-        Numba reuses a device function's IR for every architecture, so Python cannot decide this.
+        NVVM folds it, even unoptimised. Numba reuses a device function's IR for every architecture,
+        so Python cannot decide this.
         """
         module = self.builder.module
         query = module.globals.get("numba_ext_arch_query")
@@ -79,7 +80,10 @@ class Emitter:
         self.call("llvm.nvvm.barrier0", ir.VoidType())
 
     def raise_if_debugging(self, condition: Value, kind: type, message: str) -> None:
-        """Raise in a debug build. In any other, the thread would just end, unnoticed."""
+        """Raise `kind` where `condition` holds, in a debug build only.
+
+        In any other, the thread would just end, unnoticed.
+        """
         if self.context.error_model.raise_on_fp_zero_division:
             with self.builder.if_then(condition, likely=False):
                 self.context.fndesc.call_conv.return_user_exc(self.builder, kind, (message,))

@@ -77,7 +77,7 @@ def convert(
 
 
 def cast_number(value: Any, numba_type: Type | None) -> Any:
-    """In the simulator, round and wrap as a call would."""
+    """Cast a number or a tuple in the simulator, rounding and wrapping as a call would."""
     if isinstance(numba_type, types.Boolean | types.Number):
         return np.asarray(value).astype(numba_type.name)[()]
     if isinstance(numba_type, types.BaseTuple):
@@ -93,7 +93,7 @@ def simulate(
     wanted: Sequence[Type],
     returns: Type,
 ) -> Any:
-    """Call a Python stand-in."""
+    """Call a Python stand-in, casting its arguments and its result to the declared types."""
     if len(arguments) != len(wanted):
         raise TypeError(f"{name} takes {len(wanted)} arguments, got {len(arguments)}")
     return cast_number(stand_in(*map(cast_number, arguments, wanted)), returns)

@@ -34,7 +34,7 @@ def _register(numba_type: Type) -> tuple[str, ir.Type]:
 
 
 def _move(emit: Emitter, value: Value, numba_type: Type, wanted: ir.Type) -> Value:
-    """Between a value and its register, in either direction."""
+    """Convert a value to the type of its register, or back."""
     if isinstance(value.type, ir.PointerType):
         return emit.builder.ptrtoint(value, wanted)
     if isinstance(wanted, ir.PointerType):
@@ -47,7 +47,7 @@ def _move(emit: Emitter, value: Value, numba_type: Type, wanted: ir.Type) -> Val
 
 
 def _translate(template: str, operand_count: int) -> str:
-    """LLVM's spelling, escaped so that the template stays inside its string in the IR."""
+    """Return the template in LLVM's spelling, escaped so that it stays inside its IR string."""
     if not isinstance(template, str):
         raise TypeError(f"inline_ptx: the template must be a str, got {type(template).__name__}")
     if not template.isascii() or "\0" in template:

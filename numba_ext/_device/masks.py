@@ -1,4 +1,7 @@
-"""Lane masks. They are int64 on the device, so arithmetic on them never meets a sign bit."""
+"""Counting and finding the lanes in a mask, and the caller's own lane.
+
+Masks are int64 on the device, so arithmetic on them never meets a sign bit.
+"""
 
 from collections.abc import Callable
 from typing import Any

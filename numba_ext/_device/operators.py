@@ -123,7 +123,7 @@ def _beats(emit: Emitter, name: str, one: Part, other: Part) -> Value:
 
 
 def _pick_in_order(emit: Emitter, name: str, kind: Type, left: Value, right: Value) -> Value:
-    """Tuples compare as in Python. A tie keeps the left."""
+    """Return the lesser or greater of two tuples, compared as in Python. A tie keeps the left."""
     builder, takes_right = emit.builder, BIT(0)
     pairs = zip(values.parts(emit, kind, left), values.parts(emit, kind, right), strict=True)
     for old, new in reversed(list(pairs)):

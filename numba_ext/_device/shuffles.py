@@ -1,4 +1,4 @@
-"""The four shuffles, from one table."""
+"""The four shuffles, on the device and in the simulator, from one table."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ class _Shuffle:
     operand: str
     nvvm_mode: int
     source: Callable[[int, int, int], int]
-    """From the caller's lane, the operand and the width."""
+    """Gives the lane to read, from the caller's lane, the operand and the width."""
 
     def typer(self, value: Type, operand: Type, mask: Type, width: Type) -> tuple[Type, Generator]:
         result = values.check_value("value", value)

@@ -18,7 +18,7 @@ Part = tuple[Type, Value]
 
 
 def plain(numba_type: Type) -> Type:
-    """Without literals, at any depth."""
+    """Return the type without literals, at any depth."""
     if isinstance(numba_type, types.BaseTuple):
         items = [plain(item) for item in numba_type]
         return types.BaseTuple.from_types(items, getattr(numba_type, "instance_class", None))
@@ -60,7 +60,10 @@ def constant_of(numba_type: Type, value: Value) -> int | None:
 
 
 def check_width(function: str, width: int | None) -> None:
-    """Call this when generating code. During typing, Numba would just retry without literals."""
+    """Raise TypingError if a known width is not a power of two up to 32.
+
+    Call this when generating code. During typing, Numba would just retry without literals.
+    """
     if width is not None and width not in WIDTHS:
         raise TypingError(f"{function}: 'width' must be a power of two up to 32, got {width}")
 
@@ -74,7 +77,7 @@ def parts(emit: Emitter, numba_type: Type, value: Value) -> Iterator[Part]:
 
 
 def assemble(emit: Emitter, numba_type: Type, make_part: Callable[[Type], Value]) -> Value:
-    """The inverse of `parts`: `make_part` is called for each in turn."""
+    """Build a value by calling `make_part` for each part in turn: the inverse of `parts`."""
     inner = children(numba_type)
     if inner is None:
         return make_part(numba_type)

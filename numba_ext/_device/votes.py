@@ -1,4 +1,4 @@
-"""Votes and matches."""
+"""A warp's votes and matches, on the device and in the simulator."""
 
 import functools
 from collections.abc import Callable
@@ -97,7 +97,7 @@ class _Vote(NamedTuple):
     name: str
     typer: Typer
     gather: Callable[[str, Any, Any], dict[int, bool]]
-    """In the simulator, from the name, the caller's value and the mask to each lane's answer."""
+    """Gives each lane's answer in the simulator, from the name, the caller's value and the mask."""
     decide: Callable[[dict[int, bool]], Any]
 
     def simulate(self, value: Any, mask: Any) -> Any:

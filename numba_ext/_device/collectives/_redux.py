@@ -115,5 +115,8 @@ def has_redux(op: Any, value: Any) -> bool:
 
 @on_device(_type_redux)
 def redux(op: Any, value: T, mask: int, counts: bool = True) -> T:
-    """A lane can take part without counting, which is much cheaper than a mask that varies."""
+    """Reduce `value` over the lanes of `mask` in which `counts` is true.
+
+    A lane can take part without counting, which is much cheaper than a mask that varies.
+    """
     raise AssertionError("has_redux is False in the simulator")

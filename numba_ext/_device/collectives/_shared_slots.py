@@ -18,7 +18,7 @@ _QUAD = ir.VectorType(WORD, 4)
 
 
 def _addresses(emit: Emitter, capacity: Type, value: Type, slot: Value) -> list[Value]:
-    """One for each word of a value."""
+    """Return the address of each word of the value in `slot`, defining the storage if need be."""
     module, planes = emit.builder.module, word_count(value)
     storage = module.globals.get("numba_ext_slots")
     if storage is None:
@@ -79,7 +79,10 @@ def _type_get_four(capacity: Type, slot: Type, like: Type) -> tuple[Type, Genera
 
 @on_device(_type_put)
 def put(capacity: int, slot: int, value: Any) -> None:
-    """`capacity` is a constant multiple of 4, the same throughout a function."""
+    """Store `value` in `slot`.
+
+    `capacity`, the number of slots, is a constant multiple of 4, the same throughout a function.
+    """
     scheduler.block_storage()[capacity, slot] = value
 
 
@@ -90,7 +93,7 @@ def get(capacity: int, slot: int, like: Any) -> Any:
 
 @on_device(_type_put_four)
 def put_four(capacity: int, slot: int, values: tuple[Any, ...]) -> None:
-    """`slot` is a multiple of 4."""
+    """Store four values in the slots from `slot`, which is a multiple of 4."""
     for offset, value in enumerate(values):
         put(capacity, slot + offset, value)
 

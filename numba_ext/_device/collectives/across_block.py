@@ -55,7 +55,7 @@ def _thread() -> int:
 
 @on_device(lambda: (types.int64, lambda emit: _read_thread(emit, afresh=True)))
 def _thread_afresh() -> int:
-    """What is computed from this cannot be hoisted out of the caller's loop.
+    """Return the thread's index, read so that nothing computed from it is hoisted out of a loop.
 
     Otherwise a scan would hold both ways' addresses in registers, and fewer blocks would fit.
     """
@@ -125,7 +125,10 @@ def _rake(value: Any, op: Any, is_reduction: bool) -> Any:
 
 @inlined
 def _scan_first_lanes(value: Any, op: Any, count: int, mask: int) -> Any:
-    """A loop, to keep the code small: it is in every call, and few warps run it."""
+    """Return the inclusive scan of a warp's first `count` lanes.
+
+    It is a loop, to keep the code small: it is in every call, and few warps run it.
+    """
     distance: Any = np.int32(1)
     while distance < np.int32(count):
         earlier = shfl_up(value, distance, mask)

@@ -18,7 +18,10 @@ from numba_ext._numba.callables import typing_context
 
 @dataclass(frozen=True)
 class Collective:
-    """Its arguments are `value`, then `op` unless that is fixed, then those named in `rest`."""
+    """One reduction or scan, with a typer for the device and a form for the simulator.
+
+    Its arguments are `value`, then `op` unless that is fixed, then those named in `rest`.
+    """
 
     name: str
     algorithm: Callable[..., Any]

@@ -1,4 +1,4 @@
-"""The values that cross lanes, in the simulator: the rules of `_values.py` for Python objects."""
+"""The values that cross lanes, in the simulator: `_device/values.py`'s rules for Python objects."""
 
 import functools
 import operator
@@ -117,7 +117,10 @@ def generality(number: Any) -> int:
 
 
 def widened(value: Any) -> Any:
-    """Numba does arithmetic on small integers in 64 bits, where NumPy would wrap."""
+    """Return `value` with its small NumPy integers as Python's.
+
+    Numba does arithmetic on small integers in 64 bits, where NumPy would wrap.
+    """
     if isinstance(value, tuple):
         return rebuild(value, map(widened, value))
     return int(value) if isinstance(value, np.integer) and value.itemsize < 8 else value
@@ -153,7 +156,10 @@ def gather(function: str, mask: Any, value: Any) -> dict[int, Any]:
 def join_collective(
     function: str, value: Any, present: dict[int, Any], wanted: Iterable[int]
 ) -> Any:
-    """The caller's value for a collective, whose result is undefined unless everyone takes part."""
+    """Return the caller's value in the type common to all, or raise if any of `wanted` is absent.
+
+    A collective's result is undefined unless everyone takes part.
+    """
     if absent := set(wanted) - set(present):
         noun, remedy = (
             ("lane", "leave them out of mask=")

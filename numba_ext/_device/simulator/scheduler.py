@@ -35,7 +35,7 @@ def lanes_of(mask: int) -> list[int]:
 
 
 def spell_lanes(lanes: Iterable[int], noun: str = "lane") -> str:
-    """Such as "lanes 0-3, 8"."""
+    """Return lanes as a message names them, such as "lanes 0-3, 8"."""
     ordered = sorted(lanes)
     starts = [lane for lane in ordered if lane - 1 not in ordered]
     ends = [lane for lane in ordered if lane + 1 not in ordered]
@@ -93,7 +93,10 @@ class _Thread(ThreadBase):
 
 
 class _Block:
-    """Sets of threads are bit masks."""
+    """Runs a block's threads and their meetings, in place of numba-cuda's block manager.
+
+    Sets of threads are bit masks.
+    """
 
     def __init__(self, function: Any, grid: Any, shape: tuple[int, ...], debug: bool) -> None:
         self._function, self._debug = function, debug
@@ -191,7 +194,10 @@ class _Block:
 
 
 def _stop(threads: list[_Thread]) -> None:
-    """Threads that are waiting end by themselves. One that spins has to be interrupted."""
+    """End the threads of a failed block.
+
+    Those that are waiting end by themselves. One that spins has to be interrupted.
+    """
     deadline = time.monotonic() + 1
     for thread in threads:
         if thread.is_alive():
