@@ -1,1 +1,1 @@
-"""The one road from Python to a cubin. It needs no GPU. Private."""
+"""Compiling a Python function to a cubin, which needs no GPU. Every build comes here. Private."""

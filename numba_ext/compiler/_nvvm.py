@@ -1,4 +1,4 @@
-"""Running NVVM."""
+"""Running NVVM, which compiles IR to PTX or LTO-IR."""
 
 import functools
 import io

@@ -36,7 +36,7 @@ class Options(NamedTuple):
 
     @classmethod
     def create(cls, given: Mapping[str, Any]) -> "Options":
-        """Check what a user passed."""
+        """Return the options that a user passed, checked and normalised."""
         given = dict(given)
         if given.pop("boundscheck", None):
             raise NotImplementedError("bounds checking is not supported for CUDA")
@@ -119,7 +119,11 @@ class Options(NamedTuple):
         return {**self.for_numba(), "fma": self.fma, "has_debug_info": self.has_debug_info}
 
     def target(self, arch: str, links: bool = False, block: int = 0) -> Target:
-        """`block` is the number of threads that the code requires, if it does."""
+        """Return the `Target` that these options give for `arch`.
+
+        `links` says whether other code is linked. `block` is the number of threads that the code
+        requires, if it does.
+        """
         debug = self.has_debug_info
         is_in_parts = debug or (links and not self.uses_lto)
         limits = self.max_registers, self._bound_on_registers(block) if is_in_parts else None
@@ -136,7 +140,11 @@ class Options(NamedTuple):
         )
 
     def _bound_on_registers(self, block: int) -> int | None:
-        """Functions that are assembled apart know nothing of the kernel's block."""
+        """Return the most registers a thread can have for the block or launch bounds to fit.
+
+        It is None if there are neither. Functions that are assembled apart need this limit, since
+        they know nothing of the kernel's block.
+        """
         bounds = self.launch_bounds
         threads, blocks, *_ = (*bounds, 1) if isinstance(bounds, tuple) else (bounds, 1)
         threads = block or threads

@@ -69,7 +69,7 @@ class Build:
     options: Options
     arch: str
     takes_cubins: bool = True
-    """If not, it links only what a later GPU can use."""
+    """Whether it may link cubins. If not, it links only what a later GPU can use."""
     log: str = ""
     from_cache: ClassVar[Literal[False]] = False
 

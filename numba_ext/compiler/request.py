@@ -28,7 +28,7 @@ class Request(NamedTuple):
     options: Options
     arch: str
     as_ptx: bool = False
-    """The GPU is newer than the toolkit, so the driver must finish the build."""
+    """Whether the driver must finish the build from PTX, for a GPU newer than the toolkit."""
 
     @classmethod
     def create(

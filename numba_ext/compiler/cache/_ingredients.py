@@ -126,7 +126,10 @@ def _require_pure(name: str) -> None:
 
 
 def _require_pure_use(module: str, names: set[str]) -> None:
-    """A module in a local variable could be asked for any name that the function has."""
+    """Raise Uncacheable if any of `names`, looked up in `module`, would be impure.
+
+    A module in a local variable could be asked for any name that the function has.
+    """
     for name in sorted(names):
         _require_pure(f"{module}:{name}")
         _require_pure(f"{module}.{name}")
@@ -152,7 +155,11 @@ def _attribute(value: Any, names: tuple[str, ...]) -> object:
 
 
 def _trusted_attribute(module: types.ModuleType, names: tuple[str, ...]) -> object:
-    """By name, since some appear only once Numba has compiled. Users can plant their own."""
+    """Return what stands for an attribute of a trusted module: its name, and perhaps its value.
+
+    It counts by name, since some appear only once Numba has compiled. Data and users' objects count
+    by value too, since users can plant their own.
+    """
     _require_pure(":".join([module.__name__, *names[:1]]))
     _require_pure(".".join([module.__name__, *names]))
     value: Any = module

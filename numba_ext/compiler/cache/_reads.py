@@ -20,7 +20,10 @@ _ATTRIBUTE = ("LOAD_ATTR", "LOAD_METHOD")
 
 
 class Read(NamedTuple):
-    """`np.linalg.norm` has the name np and two attributes. A relative import keeps its dots."""
+    """One name that a function reads, with the attributes that it goes on to take.
+
+    `np.linalg.norm` has the name np and two attributes. A relative import keeps its dots.
+    """
 
     scope: Scope
     name: str
@@ -39,7 +42,10 @@ def with_nested(code: CodeType) -> Iterator[CodeType]:
 
 @functools.lru_cache(4096)
 def reads_of(code: CodeType) -> tuple[Read, ...]:
-    """Each once, in order, with those of inner functions. It errs towards too many."""
+    """Return what `code` and its inner functions read, each once and in order.
+
+    It errs towards too many.
+    """
     reads: list[Read] = []
     for each in with_nested(code):
         steps = [x for x in dis.get_instructions(each) if x.opname != "EXTENDED_ARG"]

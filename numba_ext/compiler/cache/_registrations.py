@@ -24,7 +24,7 @@ class Registration(NamedTuple):
 
     @property
     def templates(self) -> tuple[Any, ...]:
-        """Those that type its calls. A lowering, a model or a rewrite has none."""
+        """The templates that type its calls. A lowering, a model or a rewrite has none."""
         if isinstance(self.content, type):
             return (self.content,)
         last = self.content[-1]  # type: ignore[index]
@@ -143,7 +143,10 @@ def _is_users_template(template: type) -> bool:
 
 
 def _is_derived(lowering: tuple[Any, ...]) -> bool:
-    """Compiling registers these, for an intrinsic or overload that has an entry of its own."""
+    """Whether compiling registered this lowering.
+
+    It does so for an intrinsic or overload, which has an entry of its own.
+    """
     homes = (str(home_of(each)) for each in unwrapped(lowering[0]))
     is_ours = any(x.endswith(".typing.templates") or x.startswith("numba_ext.") for x in homes)
     return is_ours or lowering[0] is lowering[1]

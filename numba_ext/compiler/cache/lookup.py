@@ -40,7 +40,10 @@ def fetch(
 
 
 def _examine(request: Request) -> tuple[Fingerprint, bytes]:
-    """The second result covers all that can change the code, bar the toolchain."""
+    """Return the request's fingerprint, and a digest for its key.
+
+    The digest covers all that can change the code, bar the toolchain.
+    """
     settings = {"EXT_DUMP_DIR": os.environ.get("NUMBA_EXT_DUMP_DIR"), **_numba_objects.settings()}
     dumps = [
         x for x in settings if x.startswith(("DUMP_", "EXT_DUMP_", "ANNOTATE")) and settings[x]
@@ -77,7 +80,11 @@ def _earlier_values(fingerprint: Fingerprint) -> Iterator[bytes | str]:
 
 
 def _unseen_files(build: "Build", fingerprint: Fingerprint) -> dict[str, str]:
-    """Lowering can link more than the kernel refers to. A hit must check those that are files."""
+    """Return, by path, a digest of each linked file that the fingerprint does not cover.
+
+    Lowering can link more than the kernel refers to, and a hit must check those that are files.
+    Raises Uncacheable for a build that cannot be stored.
+    """
     from numba_ext.linking.content import content_of
 
     if cause := build.lowered.why_not_portable:

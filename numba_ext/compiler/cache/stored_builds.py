@@ -64,7 +64,10 @@ class Restored:
 def make(
     build: "Build", request: Request, fingerprint: Fingerprint, files: dict[str, str]
 ) -> list[bytes]:
-    """Raises what the build raises, if it cannot make the form that is to be used."""
+    """Return the store's entry for a build: its facts, and then each of its products.
+
+    Raises what the build raises, if it cannot make the form that is to be used.
+    """
     needed = "own_ltoir" if request.options.device else "cubin"
     getattr(build, "whole_program_ptx" if request.as_ptx else needed)
     lowered = build.lowered
@@ -98,7 +101,7 @@ def make(
 
 
 def restore(entry: list[bytes], request: Request, fingerprint: Fingerprint) -> Restored | None:
-    """None if a file that it links has changed."""
+    """Return an entry's build, or None if a linked file changed or an exception class is gone."""
     facts = json.loads(zlib.decompress(entry[0]))
     if any(link_digest(path, True).hex() != digest for path, digest in facts["files"].items()):
         return None

@@ -14,14 +14,14 @@ from numba_ext.compiler.request import Request
 
 @dataclass
 class Draft:
-    """Passes change it in place."""
+    """A compiled function's modules and link items, which the passes change in place."""
 
     request: Request
     result: Any
     """numba-cuda's own compile result."""
     entry: ir.Function
     modules: list[ir.Module]
-    """Callers first. Other kernels share all but the first, so a pass edits copies of those."""
+    """Its modules, callers first. Other kernels share all but the first: a pass edits copies."""
     link: list[object]
     why_not_portable: str | None
     needs: LaunchNeeds = field(default_factory=LaunchNeeds)

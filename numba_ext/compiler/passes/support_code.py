@@ -1,4 +1,4 @@
-"""What numba-cuda's generated code calls, and leaves to others to define."""
+"""Supplying what numba-cuda's generated code calls, and leaves to others to define."""
 
 from numba_ext._numba import frontend
 from numba_ext._numba.linkables import without_history
