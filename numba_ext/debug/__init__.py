@@ -1,4 +1,7 @@
-"""Debug information. A kernel needs only ``debug=True``; this is for tools that read DWARF."""
+"""Debug information for cuda-gdb.
+
+A kernel needs only ``debug=True``. The public name here is for tools that read DWARF.
+"""
 
 from numba_ext.debug._address_classes import DwarfAddressClass
 

@@ -1,4 +1,4 @@
-"""`DwarfAddressClass`. Stored pickles name this module."""
+"""`DwarfAddressClass`: CUDA's kinds of memory in DWARF. Stored pickles name this module."""
 
 import enum
 

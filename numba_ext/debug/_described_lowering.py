@@ -118,7 +118,10 @@ class DebugLowering(Described):
                 self._metadata.declare_global(storage, *described)
 
     def _storage_name(self, owner: str | None) -> str:
-        """No Python name has a $."""
+        """Return an unused name for an array's memory, such as a$storage.
+
+        No Python name has a $.
+        """
         names = (f"{owner or 'array'}$storage{number or ''}" for number in itertools.count())
         name = next(each for each in names if each not in self._storage_names)
         self._storage_names.add(name)

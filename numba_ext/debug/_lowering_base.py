@@ -56,22 +56,22 @@ class Described(Undescribed, abc.ABC):
 
     @abc.abstractmethod
     def enter(self) -> None:
-        """At the function's entry."""
+        """Set up the function's variables. It is called at the function's entry."""
 
     @abc.abstractmethod
     def leave(self) -> None:
-        """Before each return."""
+        """Release what the variables hold. It is called before each return."""
 
     @abc.abstractmethod
     def move_to(self, place: Place) -> None:
-        """The next instructions belong to this line."""
+        """Attribute the next instructions to this line."""
 
     @abc.abstractmethod
     def read(self, version: str) -> Value: ...
 
     @abc.abstractmethod
     def write(self, version: str, value: Value, is_assignment: bool) -> None:
-        """Unless `is_assignment`, an unbound variable stays unbound."""
+        """Store a value in a version. Unless `is_assignment`, an unbound variable stays unbound."""
 
     @abc.abstractmethod
     def is_bound(self, version: str) -> Value: ...
@@ -81,7 +81,10 @@ class Described(Undescribed, abc.ABC):
 
     @abc.abstractmethod
     def assigned(self, name: str | None, numba_type: Type) -> None:
-        """After each assignment, to a temporary too. `name` is what the source calls the value."""
+        """Take note of an assignment just lowered, to a temporary too.
+
+        `name` is what the source calls the value.
+        """
 
     def pre_lower(self) -> None:
         super().pre_lower()
@@ -160,7 +163,10 @@ class Described(Undescribed, abc.ABC):
     def _cast(
         self, cast: Callable[..., Value], builder: Any, val: Value, fromty: Type, toty: Type
     ) -> Value:
-        """After `n = 5`, numba-cuda would use 5 whatever a debugger has put in `n`."""
+        """Cast as `cast` does, but take a variable of a literal type by the value it holds.
+
+        After `n = 5`, numba-cuda would use 5 whatever a debugger has put in `n`.
+        """
         is_variable = id(val) in self._read and isinstance(fromty, _HAS_VALUE)
         if is_variable and not isinstance(toty, types.Literal):
             fromty = fromty.literal_type

@@ -72,7 +72,10 @@ class Metadata:
         return DebugType(name, self._derived("typedef", target, name=_text(name)), target.size)
 
     def pointer(self, target: DebugType) -> DebugType:
-        """Numba's addresses are all generic. Tagged with their space, they read as 0 or fail."""
+        """Return the type of a generic pointer to `target`.
+
+        Numba's addresses are all generic. Tagged with their space, they read as 0 or fail.
+        """
         generic = int(DwarfAddressClass.GENERIC)
         node = self._derived("pointer_type", target, size=64, dwarfAddressSpace=generic)
         return DebugType(f"{target.name} *", node, 8)
@@ -149,7 +152,10 @@ class Metadata:
         )
 
     def scope_for_copy(self, builder: ir.IRBuilder, line: int) -> Any:
-        """Python copies some lines, and gdb sets a breakpoint at one place in each scope."""
+        """Return a new scope for one copy of a line.
+
+        Python copies some lines, and gdb sets a breakpoint at one place in each scope.
+        """
         scope = self._block(line)
         # A scope with no variable is dropped. gdb lists a parameter only in a function's scope.
         self._parameter_count += 1
@@ -164,7 +170,10 @@ class Metadata:
     def declare(
         self, builder: ir.IRBuilder, address: Value, name: str, kind: DebugType, number: int
     ) -> None:
-        """For the whole function. `number` counts parameters from 1, and is 0 for others."""
+        """Declare a variable for the whole function.
+
+        `number` counts parameters from 1, and is 0 for others.
+        """
         self._parameter_count = max(self._parameter_count, number)
         variable = self._variable(name, kind, self._function, self._line, number)
         self._bind(builder, address, variable, self._at(self._line, self._function))
@@ -172,7 +181,7 @@ class Metadata:
     def declare_briefly(
         self, builder: ir.IRBuilder, address: Value, name: str, kind: DebugType, line: int
     ) -> None:
-        """In a scope of its own, so that `info locals` lists only Python's variables."""
+        """Declare a variable in a scope of its own, so that `info locals` lists only Python's."""
         scope, outer = self._block(line), builder.debug_metadata
         inner = builder.debug_metadata = self._at(line, scope)
         self._bind(builder, address, self._variable(name, kind, scope, line, 0), inner)
@@ -191,7 +200,7 @@ class Metadata:
     def declare_global(
         self, storage: ir.GlobalVariable, name: str, kind: DebugType, line: int
     ) -> None:
-        """NVVM takes the address class from the storage's address space."""
+        """Declare a global variable. NVVM takes its address class from the storage's space."""
         variable = self._add(
             "DIGlobalVariable",
             is_distinct=True,
@@ -209,10 +218,16 @@ class Metadata:
 
 
 def keep_in_memory(builder: ir.IRBuilder, address: Value) -> None:
-    """Even unoptimised, NVVM moves to registers whatever has an address that nothing can see."""
+    """Keep what is at `address` out of registers, by passing the address to empty assembly.
+
+    Even unoptimised, NVVM moves to registers whatever has an address that nothing can see.
+    """
     builder.asm(ir.FunctionType(ir.VoidType(), [address.type]), "", "l", [address], True)
 
 
 def _text(name: str) -> str:
-    """A path can hold bytes that are not UTF-8, and a field's name a NUL."""
+    """Return `name` with a ? for each character that metadata cannot hold.
+
+    A path can hold bytes that are not UTF-8, and a field's name a NUL.
+    """
     return name.encode(errors="replace").decode().replace("\0", "?")

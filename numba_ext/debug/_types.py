@@ -18,7 +18,10 @@ SPACES = {
     "in_cluster": DwarfAddressClass.GENERIC,
 }
 SPACE_FIELD = "parent"
-"""An array's Python object. It is null on a GPU, so a variable keeps the memory space there."""
+"""The field of an array in which a variable keeps the memory space.
+
+It is meant for the array's Python object, which is null on a GPU.
+"""
 
 
 def is_array(numba_type: Type) -> bool:
@@ -32,7 +35,7 @@ class Types:
         self._known: dict[tuple[Type, bool], DebugType] = {}
 
     def of(self, numba_type: Type, as_data: bool = False) -> DebugType:
-        """As a variable holds it or, with `as_data`, as an array or a record does."""
+        """Return a type as a variable holds it or, with `as_data`, as an array or a record does."""
         if (numba_type, as_data) not in self._known:
             self._known[numba_type, as_data] = self._describe(numba_type, as_data)
         return self._known[numba_type, as_data]

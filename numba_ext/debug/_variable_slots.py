@@ -28,7 +28,7 @@ _REALS = {types.boolean, types.float32, types.float64, *types.integer_domain}
 
 
 class Slot:
-    """A value for each of the variable's types, side by side."""
+    """One variable's memory: a value for each of its types, side by side."""
 
     def __init__(self, context: Any, builder: Any, debug_types: Types, kinds: list[Type]) -> None:
         self._context, self._builder, self._types = context, builder, debug_types
@@ -100,7 +100,7 @@ class Slot:
         self._builder.store(self.address.type.pointee(None), self.address)
 
     def release(self) -> None:
-        """Of arrays that the kernel allocated."""
+        """Drop the slot's references to arrays that the kernel allocated."""
         for number in range(len(self._kinds)):
             self._release(number)
 
@@ -124,7 +124,10 @@ class Slot:
         return value
 
     def _space(self, data: Value) -> Value:
-        """Only the GPU can tell which window a generic address is in."""
+        """Return the memory space that `data` points into, as one of `SPACES`, found at run time.
+
+        Only the GPU can tell which window a generic address is in.
+        """
         builder = self._builder
         address = builder.bitcast(data, _I8.as_pointer())
         space = _I64(int(SPACES["in_cluster"]))
@@ -138,7 +141,7 @@ class Slot:
 
 
 class NumberSlot(Slot):
-    """For a variable such as `total = 0; total += 0.5`. gdb sees one wide number.
+    """A slot that gdb sees as one wide number, for a variable such as `total = 0; total += 0.5`.
 
     The slot is that number, `held`, and the exact bits, which count until the number is changed.
     """
@@ -179,7 +182,7 @@ class NumberSlot(Slot):
         self._builder.store(self._widen(kind, value), self._member(0))
 
     def release(self) -> None:
-        """Numbers own nothing."""
+        """Do nothing, since numbers own nothing."""
 
 
 def _has_array(kind: Type) -> bool:

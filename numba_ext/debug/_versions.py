@@ -13,12 +13,18 @@ Blocks = dict[int, Any]
 
 
 def is_undefined(inst: Any) -> bool:
-    """Where branches join, this stands for the one that did not assign the variable."""
+    """Whether an assignment gives no value.
+
+    Where branches join, such a one stands for the branch that did not assign the variable.
+    """
     return isinstance(inst.value, numba_ir.expr_types) and inst.value.op in ("null", "undef")
 
 
 def is_copy(inst: Any) -> bool:
-    """From one version of a variable to another, as is made for each branch that joins."""
+    """Whether an assignment copies one version of a variable to another.
+
+    One is made for each branch that joins.
+    """
     source = inst.value
     return isinstance(source, numba_ir.var_types) and base_of(source.name) == base_of(
         inst.target.name
@@ -30,7 +36,10 @@ def is_join(inst: Any) -> bool:
 
 
 def _find_names(function: Any, blocks: Blocks) -> dict[str, str]:
-    """An inlined function's variable gets that function's name too, if another has its own."""
+    """Return the name that a debugger shows for each version of a Python variable.
+
+    An inlined function's variable becomes function$name, if another variable has the same name.
+    """
     owners: dict[str, tuple[str, str]] = {}
     for inst in (
         each for block in blocks.values() for each in block.find_insts(numba_ir.assign_types)
@@ -60,7 +69,10 @@ class Variables:
         """Versions that are still read after a later one is assigned."""
 
     def _kept(self, block: Any) -> Any:
-        """Numba deletes a variable after its last use. Python keeps it to the end."""
+        """Return a copy of `block` that deletes no Python variable.
+
+        Numba deletes a variable after its last use. Python keeps it to the end.
+        """
         kept = copy.copy(block)
         kept.body = [
             inst
@@ -80,7 +92,10 @@ class Variables:
         return arguments
 
     def _live_at_entry(self) -> dict[int, set[str]]:
-        """Numba's `compute_live_map` takes a parameter for dead until its first use here."""
+        """Return, for each block, the versions that are live at its entry.
+
+        Numba's `compute_live_map` takes a parameter for dead until its first use here.
+        """
         used, defined = analysis.compute_use_defs(self.blocks)
         graph = analysis.compute_cfg_from_blocks(self.blocks)
         live = {label: names & self.names.keys() for label, names in used.items()}
@@ -95,7 +110,10 @@ class Variables:
         return live
 
     def _move_joins_to_edges(self) -> None:
-        """Numba copies early, which would convert a variable on a path that never joins."""
+        """Move the copies between versions onto the edges that need them.
+
+        Numba copies early, which would convert a variable on a path that never joins.
+        """
         live = self._live_at_entry()
         for block in list(self.blocks.values()):
             joins = self._take_joins(block)
@@ -108,7 +126,7 @@ class Variables:
                 end.falsebr = self._edge(block, joins, end.falsebr, live)
 
     def _take_joins(self, block: Any) -> list[Any]:
-        """Those that nothing later in the block depends on or disturbs."""
+        """Remove and return the joins that nothing later in the block depends on or disturbs."""
         joins, others = [], []
         mentioned: set[str] = set()
         assigned: set[str] = set()
@@ -140,7 +158,7 @@ class Variables:
         return label
 
     def _sort_blocks(self) -> None:
-        """Each before those it leads to, since gdb breaks at the lowest address of a line."""
+        """Put each block before those it leads to, since gdb breaks at a line's lowest address."""
         finished: list[int] = []
         seen, path = {min(self.blocks)}, [min(self.blocks)]
         while path:

@@ -10,7 +10,7 @@ _BEFORE_LENGTH_COUNTS = 12
 
 
 def repair_frames(section: memoryview) -> None:
-    """In `.debug_frame`, in place.
+    """Point each entry of `.debug_frame` at a real CIE, in place.
 
     For helpers such as 64-bit division, the linker leaves the offset of the CIE a few bytes off.
     cuda-gdb then gives up on the whole table, and shows wrong callers and null arguments.

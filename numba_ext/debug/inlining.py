@@ -12,7 +12,10 @@ _origins: dict[str, tuple[str, str]] = {}
 
 
 def keep_inlined_variables() -> None:
-    """Call this before a build. It affects only the functions that a build of ours describes."""
+    """Patch Numba's inlining so that it keeps Python's variables, and notes their names.
+
+    Call this before a build. It affects only the functions that a build of ours describes.
+    """
     Patch.DEAD_VARIABLES.wrap(
         lambda original: functools.partial(_remove_dead_temporaries, original)
     )
@@ -20,7 +23,7 @@ def keep_inlined_variables() -> None:
 
 
 def base_of(version: str) -> str:
-    """x, for x.1."""
+    """Return the variable that a version belongs to: x, for x.1."""
     return version.partition(".")[0]
 
 
@@ -35,7 +38,10 @@ def origin_of(version: str, function: Any) -> tuple[str, str] | None:
 def _remove_dead_temporaries(
     remove_dead: Callable[..., bool], blocks: Any, args: Any, function_ir: Any, *rest: Any
 ) -> bool:
-    """After inlining, numba-cuda would drop the variables and parameters that nothing reads."""
+    """Run `remove_dead`, sparing the Python variables of a function that we lower ourselves.
+
+    After inlining, numba-cuda would drop the variables and parameters that nothing reads.
+    """
     if not chosen_lowering(function_ir):
         return bool(remove_dead(blocks, args, function_ir, *rest))
 
@@ -63,7 +69,10 @@ class _Use(numba_ir.Print):
 
 
 def _name_and_remember(name_inlined: Callable[[str, str], str], function: str, version: str) -> str:
-    """The new name cannot be taken apart again: "f_v3_x_1" may be x.1 or x_1."""
+    """Name an inlined variable as Numba does, and note its function and own name in `_origins`.
+
+    The new name cannot be taken apart again: "f_v3_x_1" may be x.1 or x_1.
+    """
     new, name = name_inlined(function, version), base_of(version)
     is_temporary = not name.isidentifier() or (name[:4] == "bool" and name[4:].isdigit())
     if capability_being_built_for() and not is_temporary:

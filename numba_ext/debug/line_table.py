@@ -17,7 +17,7 @@ _ESCAPE = re.compile(rb"\\(?:[0-3][0-7]{2}|[\\bfnrt])")
 
 
 def repair_paths(section: memoryview) -> None:
-    r"""In `.debug_line`, in place.
+    r"""Undo the escapes in the paths of `.debug_line`, in place.
 
     NVVM writes "é" in PTX as "\303\251", which ptxas copies as it stands. No tool finds that file.
     """

@@ -1,1 +1,4 @@
-"""The cuda-gdb extension: the standard library only, relative imports, and Python 3.8."""
+"""The cuda-gdb extension, which shows a kernel's values as Python would.
+
+It uses only the standard library and relative imports, and must run on Python 3.8.
+"""

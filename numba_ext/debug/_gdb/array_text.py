@@ -18,7 +18,10 @@ _SCIENTIFIC_FROM = {"bfloat16": 1e2, "float16": 1e3, "float32": 1e6, "float64": 
 def array_text(
     shape: Sequence[int], dtype: str, read: Callable[[tuple[int, ...]], Any], limit: float
 ) -> str:
-    """What stands after "array(". Past `limit` elements, only the edges are read."""
+    """Return the elements as NumPy prints them after "array(".
+
+    Past `limit` elements, only the edges are read.
+    """
     if 0 in shape:
         return "[]"
     is_shortened = math.prod(shape) > limit
@@ -58,7 +61,7 @@ def _nest(
 
 
 def column(values: Sequence[Any], dtype: str) -> list[str]:
-    """Texts of one width."""
+    """Return the text of each value, all padded to one width."""
     if dtype in FLOATS:
         return _floats(values, dtype, "")
     if dtype in PARTS:

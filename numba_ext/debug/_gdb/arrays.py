@@ -19,7 +19,7 @@ class Array:
     dtype: str
     space: str
     _read: Callable[[int], Any]
-    """From an address to an element."""
+    """Returns the element at an address."""
     _limit: float = math.inf
     """The most elements that are shown whole."""
 
@@ -74,7 +74,7 @@ class Array:
         return replace(self, address=address, shape=tuple(shape), strides=tuple(strides))
 
     def _completed(self, key: tuple[Any, ...]) -> tuple[Any, ...]:
-        """With an index or a slice for every axis."""
+        """Return `key` with an index or a slice for every axis, and no ellipsis."""
         dots = [place for place, each in enumerate(key) if each is Ellipsis]
         given = sum(each is not None for each in key) - len(dots)
         if len(dots) > 1:

@@ -1,4 +1,4 @@
-"""The commands, and adding everything to gdb."""
+"""The `pyprint` and `lanes` commands, and registering the whole extension with gdb."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ class Lanes(_ExpressionCommand):
 
 
 def _add_hook(name: str, call: str) -> None:
-    """Unless the user has one of that name."""
+    """Define a gdb hook that runs `call` from `wrappers`, unless the user has one of that name."""
     try:
         gdb.execute(f"show user {name}", to_string=True)
     except gdb.error:

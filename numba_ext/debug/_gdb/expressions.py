@@ -24,7 +24,10 @@ class _Cuda:
 
 
 class _Variables(dict):
-    """A dict, since comprehensions look among globals, and those must be one."""
+    """The names that an expression sees: the selected frame's variables, and a few built in.
+
+    It is a dict, since comprehensions look among globals, and those must be one.
+    """
 
     def __missing__(self, name: str) -> Any:
         frame = gdb.selected_frame()

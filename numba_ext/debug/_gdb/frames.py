@@ -1,4 +1,4 @@
-"""The stack of the thread that has the focus."""
+"""Questions about the stack of the thread that has the focus."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ UNRELIABLE = "cuda-gdb misreads this frame from inside inlined C++; `finish` tha
 
 
 def stack() -> list[gdb.Frame]:
-    """The innermost first. Empty if nothing is running."""
+    """Return the frames, the innermost first, or none if nothing is running."""
     frames = []
     with contextlib.suppress(gdb.error):
         frame = gdb.newest_frame()
@@ -29,13 +29,16 @@ def is_python(frame: gdb.Frame) -> bool:
 
 
 def is_wrapper(frame: gdb.Frame) -> bool:
-    """In the C++ that is generated between Python and a linked function."""
+    """Whether a frame is in the C++ that is generated between Python and a linked function."""
     symtab = frame.find_sal().symtab
     return bool(symtab and _GENERATED.search(symtab.filename))
 
 
 def is_reliable(frame: gdb.Frame) -> bool:
-    """cuda-gdb counts inlined frames as calls, so takes a callee for the outermost one."""
+    """Whether cuda-gdb reads this frame's variables correctly.
+
+    It counts inlined frames as calls, so takes a callee for the outermost one.
+    """
     if not frame.level():
         return True
     calls = [each.level() for each in stack() if each.type() != gdb.INLINE_FRAME]
@@ -49,7 +52,10 @@ def require_reliable() -> None:
 
 @contextlib.contextmanager
 def silence() -> Iterator[None]:
-    """gdb announces each stop and each change of focus, even when a command's output is kept."""
+    """Keep gdb from announcing stops and changes of focus.
+
+    It announces each, even when a command's output is kept.
+    """
     was_silent = gdb.parameter("suppress-cli-notifications")
     gdb.execute("set suppress-cli-notifications on")
     try:

@@ -1,4 +1,4 @@
-"""One expression, in each lane of the warp that has the focus."""
+"""Evaluating one expression in each lane of the warp that has the focus."""
 
 from __future__ import annotations
 
@@ -21,12 +21,12 @@ def _quietly(command: str) -> str:
 
 
 def _stack() -> list[gdb.Frame]:
-    """The kernel first."""
+    """Return the frames, the kernel's first."""
     return frames.stack()[::-1]
 
 
 def _text_of(expression: str) -> str:
-    """In Python's syntax where that fits, else in gdb's."""
+    """Return an expression's value or error as text, in Python's syntax if it fits, else gdb's."""
     try:
         if frames.is_python(gdb.selected_frame()):
             with contextlib.suppress(SyntaxError):
@@ -51,7 +51,7 @@ def _in_lane(lane: int, is_active: bool, callers: list[str], expression: str) ->
 
 
 def across_the_warp(expression: str) -> Iterator[str]:
-    """Lines of text. Neighbours with the same result share one."""
+    """Yield lines that show each lane's result. Neighbours with the same result share one."""
     home, stack = frames.focused_lane(), _stack()
     depth = stack.index(gdb.selected_frame())
     callers = [frame.name() for frame in stack[: depth + 1]]

@@ -55,7 +55,7 @@ class Printers(gdb.printing.PrettyPrinter):
 
 
 def element(array: gdb.Value, indices: list[gdb.Value]) -> gdb.Value:
-    """One that `set var` can assign to."""
+    """Return the element at `indices`, as a gdb value that `set var` can assign to."""
     frames.require_reliable()
     held = values.unwrapped(array)
     found = values.to_python(array)

@@ -1,4 +1,7 @@
-"""From gdb's values to Python's. `_types.py` and `_slots.py` write what this reads."""
+"""Converting gdb's values to Python's.
+
+`debug/_types.py` and `debug/_variable_slots.py` write what this reads.
+"""
 
 from __future__ import annotations
 
@@ -20,7 +23,7 @@ _SPACES = {"cluster": "shared (of another block)"}
 
 
 class Text(str):
-    """Shown with no quotes."""
+    """A string that is shown with no quotes."""
 
     __repr__ = str.__str__
 
@@ -54,12 +57,12 @@ class Fields(tuple):
 
 
 def name_of(kind: gdb.Type) -> str:
-    """`str` would add the address class."""
+    """Return a type's name, without the address class that `str` would add."""
     return kind.name or kind.tag or ""
 
 
 def _family(kind: gdb.Type) -> tuple[str, str]:
-    """("py_array", "float32, 2") for py_array<float32, 2>."""
+    """Split a type's name: ("py_array", "float32, 2") for py_array<float32, 2>."""
     head, _, rest = name_of(kind).partition("<")
     return head, rest[:-1].strip()
 
@@ -80,7 +83,7 @@ def holds_array(kind: gdb.Type) -> bool:
 
 
 def to_python(value: gdb.Value) -> Any:
-    """Whatever has no counterpart in Python stays a gdb.Value."""
+    """Return a gdb value as a Python one. Whatever has no counterpart is wrapped in `Raw`."""
     kind = value.type
     head, inner = _family(kind)
     if head in _READERS:
@@ -107,7 +110,7 @@ def _enumerator(value: gdb.Value) -> str:
 
 
 class Member(int):
-    """Of an enumeration."""
+    """A member of an enumeration: an int that is shown by its name."""
 
     name: str
 
@@ -137,7 +140,10 @@ class Raw:
 
 
 def _after(value: gdb.Value, offset: int, count: int) -> bytes | None:
-    """Bytes of a variable's slot, past its value. None for a copy, which has no slot."""
+    """Return `count` bytes of a variable's slot, from `offset`.
+
+    None for a copy, which has no slot.
+    """
     if value.address is None:
         return None
     start = value.address.cast(gdb.parse_and_eval("(@local unsigned char *) 0").type)
@@ -206,7 +212,10 @@ def _inline_array(value: gdb.Value) -> Any:
 
 
 def element_at(pointer: gdb.Type, address: int) -> gdb.Value:
-    """`Inferior.read_memory` gives zeros for the GPU's memory. A typed pointer reads it."""
+    """Return the value at `address`, read through a pointer of the type `pointer`.
+
+    `Inferior.read_memory` gives zeros for the GPU's memory.
+    """
     return gdb.Value(address).cast(gdb.lookup_type("long")).cast(pointer).dereference()
 
 

@@ -31,7 +31,10 @@ def _is_passing_through() -> bool:
 
 
 def after_stop() -> None:
-    """From Python, go on into the function. From the function, go on back to Python."""
+    """If the program stopped in a wrapper, run on until it is out.
+
+    From Python, it goes on into the function. From the function, it goes on back to Python.
+    """
     global _was_in_python
     if _is_passing_through():
         with frames.silence():
@@ -48,7 +51,7 @@ def after_stop() -> None:
 
 
 def after_moving(command: str) -> None:
-    """After `up` or `down`."""
+    """Repeat `command`, which is `up` or `down`, until the selected frame is not a wrapper."""
     if frames.is_wrapper(gdb.selected_frame()):
         while frames.is_wrapper(gdb.selected_frame()):
             gdb.execute(f"{command}-silently")
@@ -56,7 +59,7 @@ def after_moving(command: str) -> None:
 
 
 class Hiding:
-    """A frame filter. `backtrace -no-filters` shows the wrappers."""
+    """A frame filter that hides the wrappers. `backtrace -no-filters` shows them."""
 
     name, priority = "numba_ext", 100
 
