@@ -1,4 +1,4 @@
-"""The four shuffles. Stored pickles name this module."""
+"""The four shuffles, which read another lane's value. Stored pickles name this module."""
 
 from typing import TypeVar
 

@@ -1,4 +1,4 @@
-"""Votes and matches. Stored pickles name this module."""
+"""Votes and matches across a warp. Stored pickles name this module."""
 
 from typing import Any
 
