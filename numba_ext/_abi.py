@@ -98,7 +98,7 @@ def flatten(name: str, numba_type: Type) -> Iterator[tuple[str, np.dtype]]:
 
 
 def lay_out(names: Iterable[str], numba_types: Iterable[Type]) -> tuple[Parameter, ...]:
-    """Place every field at the next multiple of its own size."""
+    """Return the parameters, with every field placed at the next multiple of its own size."""
     parameters = []
     end = 0
     for name, numba_type in zip(names, numba_types, strict=True):

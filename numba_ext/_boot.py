@@ -90,7 +90,10 @@ def _lend_row_stack(run_module: "Callable[[], None]") -> None:
 
 
 def repair_numpy() -> None:
-    """numba-cuda names `np.row_stack`, which NumPy 2.5 removed, while one module imports."""
+    """Arrange for NumPy to have a `row_stack` while `numba.cuda.np.arrayobj` is imported.
+
+    numba-cuda names `np.row_stack` there, and NumPy 2.5 removed it.
+    """
     _wrap_import("numba.cuda.np.arrayobj", _lend_row_stack)
 
 

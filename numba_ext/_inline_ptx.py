@@ -1,4 +1,4 @@
-"""`inline_ptx`: the escape hatch. Stored pickles name this module."""
+"""`inline_ptx`: calling a template of PTX from a kernel. Stored pickles name this module."""
 
 from collections.abc import Callable
 from typing import Any
