@@ -42,7 +42,7 @@ class Transfer:
         self._start, self._end = min(starts), max(ends)
 
     def copy_in(self, context: Context, stream: Stream) -> None:
-        """Also points the views at their copy."""
+        """Allocate the range on the GPU, copy it in if needed, and point the views at the copy."""
         size, lead = self._end - self._start, self._start % _ALIGNMENT
         self._buffer = context.device.allocate(lead + size, stream=stream)
         self._address = int(self._buffer.handle) + lead
