@@ -1,4 +1,4 @@
-"""The symbols of a cubin."""
+"""Reading the symbols of a cubin."""
 
 import functools
 import re
@@ -43,7 +43,10 @@ def cubin_symbols(elf: Elf) -> Iterator[Symbol]:
 
 
 def _machine_code(sections: dict[str, Section], name: str) -> object:
-    """Code that refers to other symbols equals no other, since those may differ."""
+    """Return a function's machine code, to compare with another definition's.
+
+    Code that refers to other symbols equals no other, since those may differ.
+    """
     code = sections.get(f".text.{name}")
     refers = any(f"{x}.{name}" in sections for x in (".rel.text", ".rela.text", ".nv.constant2"))
     return object() if refers or code is None else bytes(code.data)
@@ -51,7 +54,10 @@ def _machine_code(sections: dict[str, Section], name: str) -> object:
 
 @functools.lru_cache(1024)
 def _cubin_prototype(text: str) -> Prototype | None:
-    """Such as "#vib8": no result, then 32 bits and a struct of 8 bytes."""
+    """Parse a prototype as a cubin records it, or return None if it has another form.
+
+    "#vib8" means no result, then 32 bits and a struct of 8 bytes.
+    """
     if not re.fullmatch(r"#(v|[ilfd]|b\d+)([ilfd]|b\d+)*", text):
         return None
     slots = [

@@ -1,4 +1,4 @@
-"""The symbols of PTX."""
+"""Reading the symbols of PTX."""
 
 import re
 from dataclasses import replace
@@ -11,7 +11,7 @@ _BINDINGS: dict[str | None, Binding] = {"visible": "global", "weak": "weak", "ex
 
 
 def ptx_symbols(ptx: Ptx, is_unoptimised: bool) -> Symbols:
-    """Return its functions, and those of its variables that other modules can see."""
+    """Return a module's functions, and those of its variables that other modules can see."""
     # Optimised code may load an integer as a float, and newer code generators load only bits.
     shows_types = is_unoptimised and bool(re.search(r"(ld|st)\.param\.[uf](32|64)", ptx.text))
     private = {name: x.text for x in ptx.statements if _is_private(x) for name in x.names}

@@ -24,7 +24,7 @@ _MEMBER_HEADER = struct.Struct("16s32x10s2s")
 class _Entry(NamedTuple):
     kind: int
     start: int
-    """Of the payload, from the start of this header or of a concatenated payload."""
+    """The payload's offset, from the start of this header or of a concatenated payload."""
     size: int
     packed_size: int
     minor_version: int
@@ -96,7 +96,10 @@ def _members(name: str, data: bytes) -> Iterator[tuple[str, bytes]]:
 
 
 def _fatbins(name: str, data: memoryview) -> Iterator[list[Piece]]:
-    """A host linker puts several end to end, with padding."""
+    """Yield the pieces of each fatbin in `data`.
+
+    A host linker puts several end to end, with padding.
+    """
     position = 0
     while rest := re.compile(rb"[^\0]").search(data, position):
         position = rest.start()
@@ -127,7 +130,10 @@ def _entries(name: str, data: memoryview) -> Iterator[Piece]:
 
 
 def _concatenated(name: str, header: memoryview, payload: Callable[[], bytes]) -> Iterator[Piece]:
-    """`nvcc --concat` compresses entries together, and lists their headers inside its own."""
+    """Yield the pieces inside a concatenated entry.
+
+    `nvcc --concat` compresses entries together, and lists their headers inside its own.
+    """
     expected = 0
     for position in range(_ENTRY_HEADER.size + 8, len(header) - _ENTRY_HEADER.size + 1, 8):
         entry = _Entry(*_ENTRY_HEADER.unpack_from(header, position))

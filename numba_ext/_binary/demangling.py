@@ -30,7 +30,7 @@ def without_template_arguments(text: str) -> str:
 
 
 def base_name(name: str) -> str:
-    """Of a symbol or a C++ name: no namespace, template arguments or parameters."""
+    """Return a symbol or C++ name without its namespace, template arguments or parameters."""
     words = re.findall(
         r"[\w$]+", without_template_arguments(demangle(name).replace("<<", "*")).partition("(")[0]
     )

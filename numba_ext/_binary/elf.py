@@ -1,4 +1,7 @@
-"""Validating an ELF file. nvJitLink trusts its sizes, and reads past the end of a cut one."""
+"""Reading and validating an ELF file.
+
+nvJitLink trusts its sizes, and reads past the end of a cut one.
+"""
 
 import functools
 import io

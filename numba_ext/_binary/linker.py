@@ -17,11 +17,11 @@ Output = Literal["cubin", "ptx", "ltoir"]
 RELOCATABLE = "-r"
 UNOPTIMISED = "-O0"
 KEEP_UNUSED = "-Xnvvm=--force-device-c"
-"""LTO otherwise drops every function that no kernel calls. This is nvlink's own way to stop it."""
+"""Keeps the functions that no kernel calls, which LTO otherwise drops. nvlink does the same."""
 
 
 class LinkerFailure(Exception):
-    """The linker's own words. `_diagnosis` turns them into a LinkError."""
+    """A failed link, in the linker's own words. `linking.diagnosis` makes a LinkError of it."""
 
 
 @dataclass
@@ -41,7 +41,7 @@ class _Options(LinkerOptions):
 def run_linker(
     pieces: Sequence[Piece], target: Target, output: Output, *flags: str, dump: Dump = NO_DUMP
 ) -> tuple[bytes, str]:
-    """Returns the code and the log."""
+    """Link `pieces` with nvJitLink, and return the code and the log. Raises LinkerFailure."""
     options = _Options(
         link_time_optimization=any(piece.is_lto for piece in pieces) or None,
         ptx=output == "ptx" or None,

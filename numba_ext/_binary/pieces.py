@@ -48,12 +48,12 @@ class Piece:
     form: Form
     arch: Arch
     read: Callable[[], bytes]
-    """Called once at most, since a fatbin's other entries need not be unpacked."""
+    """Returns the code. Called once at most, on need: a fatbin's other entries stay packed."""
     container_version: int = 0
 
     @classmethod
     def of(cls, name: str, form: Form, arch: str, data: bytes) -> "Piece":
-        """Code that we have just built."""
+        """Make a piece of code that is already in memory, such as what we have just built."""
         return cls(name, form, Arch.parse(arch), lambda: data)
 
     @functools.cached_property
@@ -62,7 +62,7 @@ class Piece:
 
     @functools.cached_property
     def elf(self) -> Elf:
-        """Of a cubin."""
+        """A cubin's ELF header and sections."""
         return read_elf(self.name, self.data)
 
     @property
@@ -75,7 +75,10 @@ class Piece:
 
     @property
     def is_packed(self) -> bool:
-        """Only nvJitLink can unpack compressed LTO-IR, so it stays in a fatbin of its own."""
+        """Whether `data` is a fatbin around the code.
+
+        Only nvJitLink can unpack compressed LTO-IR, so it stays in a fatbin of its own.
+        """
         return self.data.startswith(formats.FATBIN_MAGIC)
 
     def object_code(self) -> ObjectCode:
@@ -109,7 +112,7 @@ class Piece:
 
 
 def printable(name: str) -> str:
-    """A name that the toolkit can take as a C string."""
+    """Return `name` with "?" for each unprintable character, for the toolkit to take as a C string."""
     return "".join(letter if letter.isprintable() else "?" for letter in name)
 
 
@@ -122,7 +125,10 @@ def _look_up(toolkits: dict[int, tuple[int, int]], key: int, is_exact: bool) -> 
 
 
 def best(choices: Sequence[Piece], target: Arch, lto: bool) -> Piece | None:
-    """LTO-IR, then a cubin, then PTX. Without `lto`, LTO-IR comes last."""
+    """Return the piece to link for `target`, or None if none will do.
+
+    LTO-IR is preferred, then a cubin, then PTX. Without `lto`, LTO-IR comes last.
+    """
     order = ("ptx", "cubin", "ltoir") if lto else ("ltoir", "ptx", "cubin")
     # The linker takes sm_90a's LTO-IR for later GPUs too, and fails only on what they lack.
     usable = (
@@ -156,7 +162,10 @@ def from_ptx(name: str, data: bytes) -> Piece:
 
 
 def from_ltoir(name: str, data: bytes) -> Piece:
-    """Only the header can be read. The rest has no recorded length."""
+    """Check the header of LTO-IR, and return a piece for the architecture that it names.
+
+    Only the header can be read. The rest has no recorded length.
+    """
     formats.require_bytes(name, "its header", _LTOIR_HEADER.size, len(data))
     _, start, end = _LTOIR_HEADER.unpack_from(data)
     formats.require_bytes(name, "its header", end + 8, len(data))

@@ -41,7 +41,7 @@ class Statement(NamedTuple):
     kind: Literal["function", "prototype", "variable", "strings", "other"]
     text: str
     names: tuple[str, ...] = ()
-    """Those that it declares."""
+    """The names that it declares."""
     linkage: str | None = None
     directive: str | None = None
     """For a function, "func" or "entry"; for a variable, its state space."""
@@ -76,7 +76,10 @@ class Statement(NamedTuple):
 
 
 class Ptx:
-    """It is parsed only as far as it is asked about. An edit returns a new module."""
+    """The text of one module of PTX.
+
+    It is parsed only as far as it is asked about. An edit returns a new module.
+    """
 
     def __init__(self, text: str) -> None:
         self.text = text
@@ -107,7 +110,7 @@ class Ptx:
 
     @functools.cached_property
     def statements(self) -> list[Statement]:
-        """All but its header, its files and the tables of a debug build."""
+        """Its top-level statements, less its header, its files and the tables of a debug build."""
         return list(filter(None, map(_classified, _split(_HEADER.sub("", self._code)))))
 
     @functools.cached_property
@@ -115,7 +118,10 @@ class Ptx:
         return without_comments(self.text)
 
     def unfused(self) -> "Ptx":
-        """Name each operation's rounding: fma=False for an assembler that takes no options."""
+        """Return it with explicit rounding on each multiply, add and subtract, so that none fuse.
+
+        This is fma=False for an assembler that takes no options.
+        """
         return Ptx(re.sub(_MAY_FUSE, r"\1.rn\2", self.text))
 
     def with_register_limit(self, entry: str, registers: int) -> "Ptx":

@@ -14,7 +14,7 @@ COMMENT_OR_STRING = re.compile(
 class Decoded(NamedTuple):
     text: str
     is_ambiguous: bool = False
-    """It is not Unicode, and what its code means depends on which code page it is in."""
+    """Whether it is not Unicode, and what its code means depends on which code page it is in."""
 
 
 def decode(data: bytes) -> Decoded:

@@ -24,7 +24,10 @@ _known: "weakref.WeakKeyDictionary[Piece, Symbols]" = weakref.WeakKeyDictionary(
 
 
 def symbols_of(piece: Piece) -> Symbols:
-    """Every symbol. For LTO-IR this generates code for all of it, and can raise LinkerFailure."""
+    """Return every symbol of a piece, by name.
+
+    For LTO-IR this generates code for all of it, and can raise LinkerFailure.
+    """
     if piece not in _known:
         if piece.form == "cubin":
             _known[piece] = {each.name: each for each in cubin_symbols(piece.elf)}
@@ -36,7 +39,7 @@ def symbols_of(piece: Piece) -> Symbols:
 
 
 def probe(pieces: Sequence[Piece], functions: set[str]) -> Symbols:
-    """These functions, what they call, and all variables, from pieces of LTO-IR linked together."""
+    """Link pieces of LTO-IR, and return the symbols of `functions`, their callees and all variables."""
     arch = _earliest_arch(pieces)
 
     def keeping(names: set[str]) -> Symbols:
@@ -57,7 +60,10 @@ def _variables_in(pieces: tuple[Piece, ...]) -> set[str]:
 
 
 def _earliest_arch(pieces: Sequence[Piece]) -> str:
-    """The code generator for earlier GPUs tells integers from floats."""
+    """Return the earliest supported architecture that all the pieces can be linked for.
+
+    The code generator for earlier GPUs tells integers from floats.
+    """
     return str(max(Arch(supported_capabilities()[0]), *(piece.arch for piece in pieces)))
 
 
@@ -69,7 +75,7 @@ def _lower(pieces: Sequence[Piece], *flags: str) -> Symbols:
 
 @functools.lru_cache(64)
 def ltoir_that_keeps(functions: tuple[str, ...], arch: str) -> bytes:
-    """LTO-IR that refers to functions whatever their types are."""
+    """Return LTO-IR that makes a link keep `functions`, whatever their types are."""
     from numba_ext._numba.llvm_modules import module_that_keeps
 
     options = ProgramOptions(arch=arch, link_time_optimization=True)

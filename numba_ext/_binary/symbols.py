@@ -42,10 +42,13 @@ class Symbol:
     binding: Binding
     prototype: Prototype | None = None
     body: object = None
-    """Of a weak symbol. Equal bodies mean that either definition will do."""
+    """What a weak symbol's definition is compared by. Equal bodies mean that either will do."""
 
 
 Symbols = dict[str, Symbol]
 
 INDIRECT_CALL = "<indirect call>"
-"""Listed among PTX's symbols if it has one. LTO makes one of a call with the wrong prototype."""
+"""The name listed among PTX's symbols if it makes an indirect call.
+
+LTO makes one of a call with the wrong prototype.
+"""

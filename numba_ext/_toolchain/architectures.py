@@ -17,7 +17,7 @@ _EMBEDDED = frozenset({53, 62, 72, 87, 88, 101, 110})
 class Choice(NamedTuple):
     arch: str
     as_ptx: bool
-    """The cubin would not load, so the driver must finish the build."""
+    """Whether to load PTX: the cubin would not load, so the driver must finish the build."""
 
 
 @functools.cache
@@ -39,12 +39,15 @@ _assumed: list[int] = []
 
 
 def assume_capabilities(capabilities: Sequence[int]) -> None:
-    """What NVRTC said in an earlier process. It stands until this one loads NVRTC."""
+    """Make `supported_capabilities` give what NVRTC said in an earlier process.
+
+    That stands until this process loads NVRTC.
+    """
     _assumed[:] = capabilities
 
 
 def supported_capabilities() -> tuple[int, ...]:
-    """With 9.0 as 90."""
+    """Return the compute capabilities that NVRTC compiles for, in order, with 9.0 as 90."""
     if _assumed and not nvrtc_version.cache_info().currsize:
         return tuple(_assumed)
     nvrtc_version()
@@ -56,7 +59,7 @@ def arch_names(capabilities: Sequence[int]) -> str:
 
 
 def check_arch(arch: str) -> int:
-    """The compute capability of an architecture that a user named."""
+    """Check that NVRTC supports an architecture that a user named, and return its capability."""
     if not (isinstance(arch, str) and re.fullmatch(r"sm_[1-9][0-9]*[af]?", arch)):
         raise ValueError(f"arch must look like 'sm_90' or 'sm_90a', got {arch!r}")
     (capability, suffix), supported = Arch.parse(arch), supported_capabilities()
@@ -68,7 +71,7 @@ def check_arch(arch: str) -> int:
 
 
 def for_gpu(capability: int, available: Sequence[int]) -> Choice:
-    """The closest of the `available` architectures at or below the GPU's."""
+    """Choose the closest of the `available` architectures at or below the GPU's."""
     closest = max((each for each in available if each <= capability), default=None)
     if closest is None:
         raise Error(

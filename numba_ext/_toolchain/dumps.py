@@ -1,4 +1,4 @@
-"""`NUMBA_EXT_DUMP_DIR`: what each tool of a build was given, and what it made."""
+"""Writing to `NUMBA_EXT_DUMP_DIR` what each tool of a build was given, and what it made."""
 
 import contextlib
 import os
@@ -28,7 +28,10 @@ class Dump:
         return bool(self._root)
 
     def step(self, tool: str, options: Iterable[str | bytes] = ()) -> Writer:
-        """Start a subfolder. Inputs are written before the tool runs, in case it crashes."""
+        """Start a subfolder for one run of a tool, and return a function that writes a file in it.
+
+        Inputs are written before the tool runs, in case it crashes.
+        """
         self._steps += 1
         subfolder = f"{self._steps:02}-{tool}"
 
@@ -59,4 +62,4 @@ class Dump:
 
 
 NO_DUMP = Dump("", "", is_wanted=False)
-"""For work that is no part of a build, such as reading a file's symbols."""
+"""A dump that writes nothing, for work outside a build, such as reading a file's symbols."""

@@ -31,7 +31,7 @@ _COMPILERS = ("numba", "numba_cuda", "llvmlite", "numpy", "cuda.core", "cuda.bin
 
 @functools.cache
 def loaded() -> bytes:
-    """Of the tools that this process compiles with."""
+    """Load the tools that this process compiles with, and return their digest."""
     return _digest(_witnesses())
 
 
@@ -43,7 +43,7 @@ def recalled() -> bytes:
 
 
 def noted() -> bytes:
-    """`loaded`, with the note brought up to date for the next process."""
+    """Return `loaded()`, and bring the note up to date for the next process."""
     if _from_note() != loaded():
         note = json.dumps([_witnesses(), architectures.supported_capabilities()])
         store.write(_search_key(), [loaded(), note.encode()])
@@ -64,7 +64,7 @@ def _from_note() -> bytes | None:
 
 @functools.cache
 def _witnesses() -> list[str]:
-    """Files that differ between any two releases of a tool."""
+    """Return the paths of files that differ between any two releases of a tool."""
     major, _ = architectures.nvrtc_version()
     files = list(map(library_path, _LIBRARIES))
     files.append(str(pathfinder.find_bitcode_lib("device")))
@@ -90,7 +90,10 @@ def _own_digest() -> bytes:
 
 @functools.cache
 def _search_key() -> bytes:
-    """All that decides which tools cuda.pathfinder finds, as it was before we loaded any."""
+    """Return the note's key, a digest of all that decides which tools cuda.pathfinder finds.
+
+    That is taken as it was before we loaded any.
+    """
     found = [*search_settings(), *_installed(), *_already_loaded()]
     return store.digest(["toolchain", _own_digest(), size_and_start("/etc/ld.so.cache"), *found])
 
@@ -104,7 +107,10 @@ def _installed() -> Iterator[str]:
 
 
 def _already_loaded() -> Iterator[str]:
-    """A library that PyTorch or another package has loaded is the one that gets used."""
+    """Yield the path of each compiler library that this process has loaded.
+
+    A library that PyTorch or another package has loaded is the one that gets used.
+    """
     for name, versions in _LIBRARIES.items():
         for version in versions:
             if is_loaded(f"lib{name}.so.{version}"):

@@ -17,7 +17,7 @@ def is_a(value: object, kinds: Any) -> bool:
 
 
 def of_class(kind: type, name: str) -> Any:
-    """Return what every class has, such as its ``__mro__`` or its ``__dict__``."""
+    """Return an attribute that every class has, such as ``__mro__``, bypassing its metaclass."""
     return vars(type)[name].__get__(kind)
 
 

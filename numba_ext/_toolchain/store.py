@@ -35,7 +35,11 @@ def digest(parts: Iterable[bytes | str]) -> bytes:
 
 
 def folder() -> Path:
-    """Never the user's folder itself: cuda.core deletes what it finds in `entries` and `tmp`."""
+    """Return the cache's folder, a subfolder for this user.
+
+    It is never the folder that the user names: cuda.core deletes what it finds in `entries` and
+    `tmp`.
+    """
     root = os.environ.get("NUMBA_EXT_CACHE_DIR")
     if not root:
         shared = os.environ.get("XDG_CACHE_HOME", "")
@@ -44,7 +48,10 @@ def folder() -> Path:
 
 
 def _private(path: Path) -> Path:
-    """Whoever can write an entry chooses what runs on the GPU."""
+    """Return `path`, or raise PermissionError if another user owns it or can write to it.
+
+    Whoever can write an entry chooses what runs on the GPU.
+    """
     status = path.stat()
     if status.st_uid != os.getuid() or status.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
         raise PermissionError("another user owns it or can write to it")
@@ -53,12 +60,15 @@ def _private(path: Path) -> Path:
 
 @functools.cache
 def _opened(path: Path, max_bytes: int | None) -> FileStreamProgramCache:
-    """With a bound, this visits every entry. Only writers need one."""
+    """Open the cache in `path`. With `max_bytes`, which only writers need, this visits every entry."""
     return FileStreamProgramCache(path, max_size_bytes=max_bytes)
 
 
 def read(key: bytes) -> list[bytes] | None:
-    """None if the entry is absent, damaged, in another format, or another key's."""
+    """Return the parts stored under `key`.
+
+    None if the entry is absent, damaged, in another format, or another key's.
+    """
     try:
         entry = _opened(_private(folder()), None).get(key)
     except OSError:
@@ -78,7 +88,7 @@ def read(key: bytes) -> list[bytes] | None:
 
 
 def write(key: bytes, parts: Sequence[bytes]) -> None:
-    """Where it cannot, it warns once."""
+    """Store `parts` under `key`, unless they are too large. Warn once if the folder is unwritable."""
     body = b"".join(_LENGTH.pack(len(part)) + part for part in parts)
     if len(body) > MAX_BYTES // 4:
         log.info("%s B is too much for one entry of the cache", f"{len(body):,}")
@@ -113,6 +123,6 @@ def usage() -> tuple[int, int]:
 
 
 def clear() -> None:
-    """Raises OSError."""
+    """Remove every entry. Raises OSError."""
     if folder().exists():
         _opened(_private(folder()), None).clear()

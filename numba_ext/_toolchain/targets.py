@@ -17,7 +17,7 @@ class Arch(NamedTuple):
 
     @classmethod
     def of_gpu(cls, capability: int) -> "Arch":
-        """Return the one with all of a GPU's instructions, such as wgmma, as numba-cuda does."""
+        """Return the architecture with all a GPU's instructions, such as wgmma, as numba-cuda does."""
         return cls(capability, "a" if capability >= 90 else "")
 
     def __str__(self) -> str:
@@ -40,7 +40,7 @@ class Target(NamedTuple):
         return Arch.parse(self.arch).capability
 
     def shared_options(self) -> dict[str, object]:
-        """The settings that cuda.core's program and linker options both have, less defaults."""
+        """Return the settings that cuda.core's program and linker options share, less defaults."""
         options: dict[str, object] = {"arch": self.arch}
         if self.lineinfo and not self.debug:
             options["lineinfo"] = True

@@ -34,7 +34,10 @@ def is_trusted(module: object) -> bool:
 
 @functools.cache
 def is_trusted_file(path: str) -> bool:
-    """For inlined code, of which only the place is known."""
+    """Whether a file is in a package that its version number stands for, outside its tests.
+
+    This is for inlined code, of which only the place is known.
+    """
     for package in filter(None, map(sys.modules.get, _VERSIONED.split())):
         for folder in package.__path__:
             if path.startswith(folder + os.sep):
@@ -84,7 +87,10 @@ def trusted_name(value: Any) -> str | None:
 
 
 def find_named(name: str) -> Any:
-    """None if there is no such object. This imports nothing and runs nothing."""
+    """Return the object that "module:qualname" names, or None if there is none.
+
+    This imports nothing and runs nothing.
+    """
     module, _, path = name.partition(":")
     found = sys.modules.get(module)
     for step in path.split("."):
@@ -93,7 +99,7 @@ def find_named(name: str) -> Any:
 
 
 def closure_of(function: FunctionType) -> dict[str, Any]:
-    """Its free variables, less those with no value yet."""
+    """Return a function's free variables by name, less those with no value yet."""
     values = {}
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         try:
@@ -104,7 +110,10 @@ def closure_of(function: FunctionType) -> dict[str, Any]:
 
 
 def unwrapped(function: Any) -> list[FunctionType]:
-    """A function, and those in its closure: Numba's decorators wrap what they register."""
+    """Return a Python function and the functions in its closure, or [] for anything else.
+
+    Numba's decorators wrap what they register.
+    """
     if type(function) is not FunctionType:
         return []
     inner = closure_of(function).values() if function.__closure__ else ()

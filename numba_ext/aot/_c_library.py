@@ -1,4 +1,4 @@
-"""The header and the C file of an export."""
+"""Generating the header and the C file of an export."""
 
 import inspect
 import os
@@ -69,7 +69,11 @@ class CLibrary:
         )
 
     def _head(self, kernel: ExportedKernel) -> tuple[str, str]:
-        """With Python's names, and with numbered ones that can meet nothing in the C file."""
+        """Return the head of a kernel's launch function, for the header and for the C file.
+
+        The first has Python's parameter names, and the second numbered ones, which can clash with
+        nothing in the C file.
+        """
         prefix = self._prefix
         names = _names.local_names((x.name for x in kernel.parameters), prefix, _OWN_PARAMETERS)
         own = (

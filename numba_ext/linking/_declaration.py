@@ -21,7 +21,10 @@ _NAME_LETTERS = re.compile(r"(?:[\w$ :<>,*&|+\-%()\[\].]|/(?![/*])|'\w')*")
 
 
 def _check_name(name: object, is_source: bool) -> None:
-    """The name is written into C++ and LLVM IR, and must be nothing more than a name."""
+    """Raise unless `name` is a C symbol or, for source, a C++ name.
+
+    It is written into C++ and LLVM IR, and must be nothing more than a name.
+    """
     if not isinstance(name, str):
         raise TypeError(f"a function's name must be a str, got {name!r}")
     if C_SYMBOL.fullmatch(name):
@@ -139,7 +142,7 @@ class Declaration:
         return f"<{self._declared or self._name} of {self._library!r}>"
 
     def _ingredients(self) -> tuple[object, ...]:
-        """For the cache's key."""
+        """Return what stands for this declaration in the cache's key."""
         declared = self._declared
         return self._library, self._name, declared and (declared.arguments, declared.returns)
 
@@ -151,5 +154,8 @@ class Declaration:
 def _load_v1(
     library: Linkable, name: str, signature: Any, simulate: Callable[..., Any] | None
 ) -> Declaration:
-    """Stored pickles name this function: keep its place and its parameters."""
+    """Rebuild a pickled declaration.
+
+    Stored pickles name this function: keep its place and its parameters.
+    """
     return Declaration(library, name, signature, simulate)

@@ -27,7 +27,11 @@ def _is_exported(symbol: Symbol | None) -> bool:
 
 
 class Definitions:
-    """Of LTO-IR, only `wanted` and what it reaches is looked at, unless there is cause for more."""
+    """The symbols that a link's pieces define, to check calls against.
+
+    Making one checks the pieces against each other. Of LTO-IR, only `wanted` and what it reaches is
+    looked at, unless there is cause for more.
+    """
 
     def __init__(self, pieces: Sequence[Piece], wanted: set[str]) -> None:
         self._pieces = pieces
@@ -52,7 +56,7 @@ class Definitions:
                 raise mismatch(name, self._owner(name), problem, *both, remedy)
 
     def check_call(self, call: Call) -> Prototype | None:
-        """Returns the real prototype, if an input has it."""
+        """Check a call against its definition, and return the real prototype if an input has it."""
         if (symbol := self._found.get(call.name)) is None:
             return None
         if symbol.role != "function":

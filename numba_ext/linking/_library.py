@@ -89,7 +89,7 @@ class Library(Linkable):
 
     @property
     def architectures(self) -> tuple[str, ...]:
-        """Those that it holds code for, such as ``("sm_80", "sm_90a")``. C++ has none."""
+        """The architectures it holds code for, such as ``("sm_80", "sm_90a")``. C++ has none."""
         return tuple(map(str, sorted({piece.arch for piece in self._content.compiled.pieces})))
 
     def declare(
@@ -157,7 +157,10 @@ def _load_v1(
     include_dirs: tuple[str, ...],
     flags: tuple[str, ...],
 ) -> Library:
-    """Stored pickles name this function and the next: keep their places and their parameters."""
+    """Rebuild a library from a pickle of format 1, which holds no headers.
+
+    Stored pickles name this function and the next: keep their places and their parameters.
+    """
     return _load_v2(name, kind, data, include_dirs, flags, None, (), False)
 
 
@@ -186,5 +189,8 @@ def _holding(content: Content) -> Library:
 
 
 def portable_link_item(item: object) -> object:
-    """Return an item that numba-cuda can hash, pickle and link. Its own keep their callbacks."""
+    """Return a ``link=`` item in a form that numba-cuda can hash, pickle and link.
+
+    numba-cuda's own items stay as they are, and so keep their callbacks.
+    """
     return item if isinstance(item, LinkableCode | Library) else _holding(content_of(item))

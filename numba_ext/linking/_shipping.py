@@ -1,4 +1,4 @@
-"""A library as LTO-IR, or as a fatbin for several architectures."""
+"""Building a library as LTO-IR, or as a fatbin for several architectures."""
 
 import functools
 from collections.abc import Sequence
@@ -76,7 +76,10 @@ def _portable_ptx(content: Content, arch: str, dump: Dump) -> Piece | None:
 
 
 def to_fatbin(content: Content, archs: Sequence[str]) -> bytes:
-    """LTO-IR is made for each architecture, as the linker prefers it to a cubin of a later one."""
+    """Return a fatbin with a cubin for each of `archs`, and LTO-IR and PTX if they can be made.
+
+    LTO-IR is made for each architecture, as the linker prefers it to a cubin of a later one.
+    """
     latest = str(Arch(max(map(Arch.parse, archs)).capability))
     dump = Dump(content.name, latest)
     pieces: list[Piece | None] = []

@@ -27,7 +27,10 @@ _AMBIGUOUS = (
 
 @dataclass(eq=False)
 class Content:
-    """Equal contents give equal code, whatever their names and paths are."""
+    """The bytes of one input, with their kind and the settings that C++ is compiled with.
+
+    Equal contents give equal code, whatever their names and paths are.
+    """
 
     name: str
     kind: formats.Kind
@@ -36,9 +39,9 @@ class Content:
     doubts: tuple[str, ...] = ()
     """What a compile error must add about files that may have been misread."""
     is_generated: bool = False
-    """A tool made it for us, so nobody can want the variables that no kernel uses."""
+    """Whether a tool made it for us, so that nobody can want the variables that no kernel uses."""
     units: list[Any] = field(default_factory=list)
-    """What `_units` has compiled from this source."""
+    """What `cxx.units` has compiled from this source."""
     declared: list[Any] = field(default_factory=list)
     """The calls that have been declared with a signature."""
 
@@ -96,7 +99,7 @@ class Content:
 
     @functools.cached_property
     def compiled(self) -> "Compiled":
-        """Raises LinkError for a damaged file."""
+        """The compiled device code that it holds. Raises LinkError for a damaged file."""
         from numba_ext._binary.containers import unpack
 
         return unpack(self.name, self.kind, self.data)
@@ -107,7 +110,10 @@ class Content:
         return hashlib.sha256(hashlib.sha256(self.data).digest() + identity).hexdigest()
 
     def fingerprint(self, has_positions: bool) -> bytes:
-        """As `digest`, with the headers that are not held. Raises Uncacheable."""
+        """Return a digest like `digest` that also covers the headers that are not held.
+
+        Raises Uncacheable.
+        """
         if self.kind != "c++":
             return self.digest.encode()
         outside = self.settings.outside(self.name, self.data)

@@ -47,7 +47,10 @@ def defined_twice(symbol: str, first: Piece, second: Piece) -> LinkError:
 
 
 def require_single_definitions(pieces: Iterable[Piece]) -> None:
-    """nvJitLink keeps one of two, and at most prints a line, unless both are LTO-IR."""
+    """Raise LinkError if two pieces define the same global symbol.
+
+    nvJitLink keeps one of two, and at most prints a line, unless both are LTO-IR.
+    """
     owners: dict[str, Piece] = {}
     for piece in pieces:
         for name, symbol in symbols_of(piece).items():
@@ -76,7 +79,10 @@ def _too_new(piece: Piece) -> LinkError | None:
 def explain(
     title: str, arch: str, log: str, pieces: Sequence[Piece], notes: Iterable[str] = ()
 ) -> LinkError:
-    """`notes` say why an input gave the link less than the user may think."""
+    """Return the error for a failed link, with the cause that its log and inputs show.
+
+    `notes` say why an input gave the link less than the user may think.
+    """
     for piece in pieces:
         try:
             symbols_of(piece)

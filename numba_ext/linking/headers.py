@@ -1,4 +1,4 @@
-"""A source's own headers, read along with it: they are part of what a library is."""
+"""Finding and reading the headers that a source includes. Its own are part of what a library is."""
 
 import contextlib
 import functools
@@ -23,7 +23,7 @@ _INCLUDE = re.compile(
 
 class Header(NamedTuple):
     spelling: str
-    """As the #include line has it."""
+    """Its name as the #include line has it."""
     path: str
     text: bytes
 
@@ -36,7 +36,7 @@ class _Include(NamedTuple):
 
 @functools.lru_cache(256)
 def _includes(text: bytes) -> tuple[_Include, ...]:
-    """Those that a text makes or asks about, whichever way its conditions go."""
+    """Return the headers that a text includes or asks about, whichever way its conditions go."""
     joined = text.replace(b"\\\n", b"")
     if b"include" not in joined:
         return ()
@@ -47,9 +47,9 @@ def _includes(text: bytes) -> tuple[_Include, ...]:
 class Reached(NamedTuple):
     headers: tuple[Header, ...]
     is_complete: bool
-    """They are surely all that there are."""
+    """Whether these are surely all the headers that the source reaches in the directories."""
     ambiguous: tuple[str, ...]
-    """The paths of those whose encoding is."""
+    """The paths of the headers whose encoding is ambiguous."""
 
 
 def read_headers(text: bytes, directories: Sequence[str]) -> Reached:
@@ -83,7 +83,11 @@ def read_headers(text: bytes, directories: Sequence[str]) -> Reached:
 def outside_headers(
     text: bytes, beside: str, held: Sequence[Header], directories: Sequence[str]
 ) -> list[bytes | str]:
-    """Every other file on disk now that NVRTC might read for `text`, bar the toolkit's."""
+    """Return the spelling and bytes of each header not in `held` that NVRTC might read for `text`.
+
+    They are read as they are on disk, and the toolkit's are left out. Raises Uncacheable if a macro
+    names a header.
+    """
     seen = {header.path for header in held}
     waiting = [(text, beside), *((x.text, os.path.dirname(x.path)) for x in held)]
     found: list[bytes | str] = []
@@ -104,7 +108,7 @@ def outside_headers(
 
 
 def _place(path: str) -> str:
-    """One name for each file and folder that it is seen in."""
+    """Return a path that is the same for every spelling of one file in one folder."""
     plain = os.path.abspath(path)
     is_same = os.path.isfile(plain) and os.path.samefile(path, plain)
     return plain if is_same else os.path.realpath(path)
@@ -118,14 +122,14 @@ def _is_on_disk(header: Header) -> bool:
 
 
 def line_marker(path: str) -> bytes:
-    """Makes messages and debug information name `path`."""
+    """Return a #line directive that makes messages and debug information name `path`."""
     escaped = re.sub(rb'["\\?\0-\x1f]', lambda x: b"\\%03o" % ord(x[0]), os.fsencode(path))
     return b'#line 1 "%s"\n' % escaped.decode(errors="replace").encode()
 
 
 @contextlib.contextmanager
 def copies_if_needed(headers: Sequence[Header], directories: Sequence[str]) -> Iterator[str]:
-    """A folder that mirrors the file system with the headers as they were read, or else "".
+    """Yield a folder that mirrors the headers as they were read, or "" if the disk still has them.
 
     NVRTC reads headers from disk, where they may have changed, gone, or be in another encoding.
     """

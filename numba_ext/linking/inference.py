@@ -1,4 +1,4 @@
-"""What C++ is compiled for while a kernel is being typed, to learn a call's result."""
+"""Holding the target that C++ is compiled for to learn a call's result while a kernel is typed."""
 
 import contextlib
 from collections.abc import Iterator
@@ -14,9 +14,10 @@ _build: ContextVar[tuple[Target, list[LinkError]] | None] = ContextVar("build", 
 
 @contextlib.contextmanager
 def inferring_for(target: Target) -> Iterator[None]:
-    """Around the typing of a kernel, which may compile C++ to learn a result's type.
+    """Set the target for C++ that is compiled to learn a result's type while a kernel is typed.
 
-    Numba also tries types that it then revises, so a refusal can only be a TypingError at first.
+    A refusal that ends the typing comes out as a LinkError. Numba also tries types that it then
+    revises, so a refusal can only be a TypingError at first.
     """
     refusals: list[LinkError] = []
     token = _build.set((target, refusals))
@@ -34,7 +35,10 @@ def inferring_for(target: Target) -> Iterator[None]:
 
 
 def target_and_refusals() -> tuple[Target, list[LinkError]]:
-    """Return those of our build, or else a plain kernel's target and a list that nobody reads."""
+    """Return the target that `inferring_for` has set, and its list of refused calls.
+
+    Outside it, return a plain kernel's target and a list that nobody reads.
+    """
     if build := _build.get():
         return build
     if not cuda.is_available():

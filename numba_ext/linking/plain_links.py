@@ -11,7 +11,10 @@ if TYPE_CHECKING:
 
 
 def link_plain_kernels_too() -> None:
-    """Call this before any `Linkable` can reach a kernel."""
+    """Take over the link of each plain ``@cuda.jit`` kernel that uses a `Linkable`.
+
+    Call this before any `Linkable` can reach a kernel.
+    """
     if not IN_SIMULATOR:
         take_over_links(Linkable, _link)
 

@@ -22,7 +22,7 @@ from numba_ext.linking.cxx.units import Unit, kept_apart, shared_unit_for
 
 
 def read_items(items: Iterable[object]) -> dict[Content, list[Call]]:
-    """Each distinct input once, with the calls into it."""
+    """Read ``link=`` items, and return each distinct input once, with the calls into it."""
     inputs: dict[Content, list[Call]] = {}
     for item in items:
         calls = inputs.setdefault(content_of(item), [])
@@ -34,7 +34,9 @@ def read_items(items: Iterable[object]) -> dict[Content, list[Call]]:
 
 
 class Plan:
-    """`externals` are the functions that the Python code calls and does not define.
+    """The pieces that one build links, checked against the calls into them, and ways to link them.
+
+    `externals` are the functions that the Python code calls and does not define.
 
     Without `takes_cubins`, it links only what a later GPU can use too.
     """
@@ -88,7 +90,7 @@ class Plan:
         return self.link(pieces, "cubin")
 
     def as_ptx(self, pieces: Sequence[Piece], *flags: str) -> Piece:
-        """Of those pieces that are LTO-IR."""
+        """Link those of `pieces` that are LTO-IR into PTX."""
         code, _ = self.link([piece for piece in pieces if piece.is_lto], "ptx", *flags)
         return Piece.of(self._title, "ptx", self._target.arch, code)
 

@@ -57,12 +57,18 @@ class SourceSettings:
 
     @property
     def identity(self) -> tuple[object, ...]:
-        """What can change the code. Places count only where some headers could not be read."""
+        """The settings that can change the code.
+
+        The include directories count only where some headers could not be read.
+        """
         texts = tuple((header.spelling, header.text) for header in self.headers)
         return self.flags, texts, () if self.has_all_headers else self.include_dirs
 
     def outside(self, name: str, text: bytes) -> list[bytes | str]:
-        """The headers that are not held, as they are now. Raises Uncacheable."""
+        """Read from disk the headers that a source reaches and does not hold.
+
+        Raises Uncacheable if they cannot be known.
+        """
         if flag := next(filter(_READS_OTHER_FILES.match, self.flags), None):
             raise store.Uncacheable(f"{name} has the option {flag}")
         first = "".join(f'#include "{x}"\n' for x in self._values(_PRE_INCLUDE)).encode()

@@ -51,7 +51,7 @@ def members(numba_type: Type) -> list[tuple[int, Type]] | None:
 
 @functools.cache
 def c_type(numba_type: Type) -> CType:
-    """Raises TypeError if C has no such type."""
+    """Return how C holds a Numba type. Raises TypeError if C has no such type."""
     if numba_type == types.void:
         return CType(0, 1, "void", "void")
     if isinstance(numba_type, types.Boolean):
@@ -100,7 +100,10 @@ def _array(item: CType, count: int) -> CType:
 
 
 def has_c_offsets(numba_type: Type) -> bool:
-    """False for a NumPy record made without align=True, where that matters."""
+    """Whether every record in a type, or behind a pointer in it, is laid out as C would do it.
+
+    False for a NumPy record made without align=True, where that matters.
+    """
     target = numba_type.dtype if is_pointer(numba_type) and hasattr(numba_type, "dtype") else None
     if target is not None or isinstance(numba_type, types.NestedArray):
         return has_c_offsets(numba_type.dtype)
@@ -113,7 +116,7 @@ def has_c_offsets(numba_type: Type) -> bool:
 
 
 def name_of(numba_type: Type) -> str:
-    """Short enough for a message."""
+    """Return a type's name, short enough for a message."""
     if isinstance(numba_type, types.Record):
         fields = numba_type.members
         listed = (f"{name}: {name_of(item)} at {numba_type.offset(name)}" for name, item in fields)

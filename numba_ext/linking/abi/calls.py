@@ -15,9 +15,10 @@ C_SYMBOL = re.compile(r"[A-Za-z_$][A-Za-z0-9_$]*")
 
 @dataclass(frozen=True)
 class Call(Linkable):
-    """Python passes numbers and pointers as C does, and all else by address.
+    """A call of one function of a library with one set of types.
 
-    Unless that is the function's own convention, `symbol` is a wrapper, which C++ generates.
+    Python passes numbers and pointers as C does, and all else by address. Unless that is the
+    function's own convention, `symbol` is a wrapper, which C++ generates.
     """
 
     _content: Content
@@ -51,7 +52,10 @@ class Call(Linkable):
         return f"__nx_{label}_{hashlib.sha256(key.encode()).hexdigest()[:16]}"
 
     def wrapper_head(self) -> str:
-        """In C++. The parameters are __nx_result, if any, and then __nx_0 and so on."""
+        """Return the C++ declaration of the wrapper, without its body.
+
+        The parameters are __nx_result, if any, and then __nx_0 and so on.
+        """
         parameters = ["void *__nx_result"] * self.has_result_address
         for index, argument in enumerate(self.arguments):
             parameters.append(f"{c_type(argument).scalar or 'void *'} __nx_{index}")

@@ -20,7 +20,7 @@ _MIN_ALIGNMENT, _MAX_ALIGNMENT = 16, 128
 
 
 class RecordValue(types.NamedTuple):
-    """A record that C returned.
+    """The type of a record that C returned, which is held by value.
 
     Numba's own records are addresses, and each call would overwrite the last one's result.
     """
@@ -100,7 +100,10 @@ def emit_call(emit: Emitter, call: Call, values: Sequence[Value], given: Sequenc
 
 
 def _extension(numba_type: Type) -> tuple[str, ...]:
-    """C widens small integers at a call, and the callee relies on it."""
+    """Return the LLVM attributes that widen an argument of this type.
+
+    C widens small integers at a call, and the callee relies on it.
+    """
     if isinstance(numba_type, types.Boolean):
         return ("zeroext",)
     if isinstance(numba_type, types.Integer) and numba_type.bitwidth < 32:
@@ -135,7 +138,10 @@ def _spill(emit: Emitter, value: Value, have: Type, want: Type) -> Value:
 
 
 def _field(emit: Emitter, numba_type: Type, base: Value, offset: int) -> tuple[Value, int]:
-    """A typed address, and its alignment: a packed record's field can have less than its type."""
+    """Return a typed pointer to the field at `offset`, and its alignment.
+
+    A packed record's field can have less alignment than its type.
+    """
     address = emit.builder.gep(base, [cgutils.int32_t(offset)])
     bits = offset | c_type(numba_type).alignment
     held = emit.context.get_data_type(numba_type)

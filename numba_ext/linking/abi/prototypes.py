@@ -47,7 +47,10 @@ def _agree(declared: Slot | None, real: Slot | None) -> bool:
 
 
 def difference(declared: Prototype, real: Prototype, ignores_none: bool = False) -> str | None:
-    """With `ignores_none`, void agrees with an address, which is how Python returns None."""
+    """Say how two prototypes differ, or return None if they agree.
+
+    With `ignores_none`, void agrees with an address, which is how Python returns None.
+    """
     if ignores_none and declared.returns is None and _agree(_ADDRESS, real.returns):
         real = replace(real, returns=None)
     if len(declared.parameters) != len(real.parameters):
@@ -59,7 +62,10 @@ def difference(declared: Prototype, real: Prototype, ignores_none: bool = False)
 
 
 def prototype_of(call: Call, real: Prototype | None) -> Prototype:
-    """A record goes by value, unless the real function takes its address."""
+    """Return the prototype that a call's types stand for.
+
+    A record goes by value, unless the real function takes its address.
+    """
     slots = list(filter(None, map(_slot, call.arguments)))
     for index, found in enumerate(real.parameters[: len(slots)] if real else ()):
         is_stored = isinstance(call.arguments[index], types.Record) and index not in call.copies
@@ -69,7 +75,10 @@ def prototype_of(call: Call, real: Prototype | None) -> Prototype:
 
 
 def mangled_difference(call: Call) -> str | None:
-    """A C++ symbol spells out the types of its parameters, and a template's of its result."""
+    """Say how a call contradicts the types in its mangled name, or return None.
+
+    A C++ symbol spells out the types of its parameters, and a template's of its result.
+    """
     readable = without_template_arguments(demangle(call.name))
     found = re.fullmatch(r"(?:([^()]*) )?[^() ]+\(([^()]*)\)", readable)
     if found is None:
@@ -106,7 +115,7 @@ def _llvm_slot(held: ir.Type, real: Slot | None) -> Slot | None:
 
 
 def foreign_prototype(declared: ir.FunctionType, real: Prototype) -> Prototype:
-    """What a function from `cuda.declare_device` is called with."""
+    """Return the prototype that a function from `cuda.declare_device` is called with."""
     padded = [*real.parameters, *[None] * len(declared.args)]
     parameters = tuple(filter(None, map(_llvm_slot, declared.args, padded)))
     # Numba's None is an address, which it never reads.

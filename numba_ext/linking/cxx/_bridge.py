@@ -48,12 +48,15 @@ class Answer(NamedTuple):
         return cls(verdict, tuple(described), symbol)
 
     def prototype(self, name: str) -> str | None:
-        """The real one, unless the name has overloads or template arguments to deduce."""
+        """Return the function's real prototype as C++.
+
+        None if the name has overloads, or template arguments to deduce.
+        """
         found = re.search(r"Code<[^>]*>, (.*?) ?\((.*)\) ?>$", demangle(self.symbol))
         return f"{found[1]} {name}({found[2]})" if found else None
 
     def described_type(self) -> Type:
-        """Raises TypeError if Python has no such type."""
+        """Return `described` as a Numba type. Raises TypeError if Python has no such type."""
         return _read_type(iter(self.described or map(ord, "?\0")))
 
 
@@ -79,7 +82,7 @@ def _read_type(code: Iterator[int]) -> Type:
 
 
 def _record(placed: Sequence[tuple[int, Type]], size: int) -> Type:
-    """For a struct whose members are not where a tuple has them."""
+    """Return a record type for a struct whose members are not where a tuple has them."""
     fields = []
     for number, (offset, item) in enumerate(placed):
         if is_pointer(item) or item == types.bfloat16:
@@ -96,7 +99,11 @@ def report_expression(call: Call) -> str:
 
 
 def trailer(calls: Sequence[Call], names: Mapping[str, str]) -> str:
-    """What follows a source, so that its lines keep their numbers. `names` completes some."""
+    """Return the C++ to append to a source: support code, and a wrapper for each call.
+
+    It follows the source so that the source's lines keep their numbers. `names` gives the qualified
+    names of some functions.
+    """
     used = [each for call in calls for each in (*call.arguments, call.returns)]
     described = "".join(c_type(each).description for each in used)
     includes = [f"#include <{file}>" for name, file in _HALF_HEADERS.items() if name in described]

@@ -17,7 +17,10 @@ from numba_ext.linking.source_settings import SourceSettings
 
 
 def adapter(call: Call, real: Prototype | None, target: Target, dump: Dump) -> Piece:
-    """The wrapper of a call that has structs. Only the C++ compiler knows how it passes them."""
+    """Compile the wrapper for a call that passes or returns structs.
+
+    Only the C++ compiler knows how it passes them.
+    """
     declared = prototype_of(call, real)
     structs: list[str] = []
 
@@ -52,7 +55,10 @@ def _compile_adapter(name: str, text: bytes, target: Target) -> Piece:
 
 
 def _define_struct(numba_type: Type, alignment: int | None, structs: list[str]) -> str:
-    """LTO inlines a call only if both sides' structs have the same members."""
+    """Add a C++ struct for a type to `structs`, and return its name.
+
+    LTO inlines a call only if both sides' structs have the same members.
+    """
     fields = " ".join(f"{each};" for each in list(_fields(numba_type, structs)))
     natural = c_type(numba_type).alignment
     if isinstance(numba_type, types.Complex):

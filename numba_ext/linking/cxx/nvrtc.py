@@ -33,18 +33,18 @@ _Output = tuple[bytes, dict[str, str], str]
 class CompiledSource(NamedTuple):
     piece: Piece
     symbols: dict[str, str]
-    """The one that each name expression stands for."""
+    """The symbol that each name expression stands for."""
     outside: object
     """The headers that it read and that its library does not hold."""
 
 
 class CompilerFailure(Exception):
-    """NVRTC's own words."""
+    """A failed compilation. The message is NVRTC's own words."""
 
 
 @dataclass
 class _OptionsWithFlags(ProgramOptions):
-    """cuda.core has no field for raw flags."""
+    """NVRTC's options with raw flags added, for which cuda.core has no field."""
 
     flags: tuple[str, ...] = ()
 
@@ -96,7 +96,10 @@ def outside_headers_of(
 
 
 def _with_late_macros(name: str, text: bytes, settings: SourceSettings, *rest: Any) -> _Output:
-    """A macro such as T breaks NVRTC's built-in header, unless it is defined after that."""
+    """Compile, and if NVRTC's built-in header fails, try again with plain -D flags as #defines.
+
+    A macro such as T breaks that header, unless it is defined after it.
+    """
     try:
         return _compile(name, text, settings, *rest)
     except CompilerFailure as failure:
@@ -175,7 +178,10 @@ def _make(text: bytes, options: ProgramOptions, form: Form, expressions: Sequenc
 def _make_ptx(
     text: bytes, options: ProgramOptions, form: Form, expressions: Sequence[str]
 ) -> _Output:
-    """cuda.core makes no PTX without a driver. This is for source that has compiled already."""
+    """Compile to PTX by calling NVRTC directly, since cuda.core makes no PTX without a driver.
+
+    This is for source that has compiled already.
+    """
     flags = [re.sub(rb"^(-arch=)sm", rb"\1compute", flag) for flag in options.as_bytes("nvrtc")]
     _, program = nvrtc.nvrtcCreateProgram(text, options.name.encode(), 0, [], [])
     try:

@@ -14,7 +14,10 @@ _SCOPE_TOKEN = re.compile(r"\bnamespace\s+([\w:]+)\s*\{|[{}]")
 
 
 def _texts(content: Content, word: str = "") -> Iterator[tuple[str, str]]:
-    """Those with `word`, without comments and strings, and with every line in its place."""
+    """Yield the name and code of the source and of each of its headers, if it contains `word`.
+
+    The code has no comments or strings, and every line is in its place.
+    """
     headers = ((header.path, header.text) for header in content.settings.headers)
     for file, text in ((content.name, content.data), *headers):
         if word.encode() in text:
@@ -27,7 +30,7 @@ def _code_of(text: bytes) -> str:
 
 
 def _declarations(content: Content, name: str) -> Iterator[tuple[str, str, int, str]]:
-    """The file, its text, the position and the wording of each that seems to declare a name."""
+    """Yield the file, its code, the position and the wording of what seems to declare `name`."""
     pattern = re.compile(rf"(?<![\w$]){re.escape(base_name(name))}(?![\w$])")
     for file, text in _texts(content, base_name(name)):
         for found in pattern.finditer(text):
@@ -51,12 +54,15 @@ def definitions(content: Content, name: str) -> str:
 
 
 def is_kernel(content: Content, name: str) -> bool:
-    """NVRTC lets a template call a kernel as if it were a function."""
+    """Whether the source declares `name`, and only as __global__.
+
+    NVRTC lets a template call a kernel as if it were a function.
+    """
     return {"__global__" in found[3] for found in _declarations(content, name)} == {True}
 
 
 def qualified(content: Content, name: str) -> str:
-    """With the namespaces that its first declaration is in."""
+    """Return `name` with the namespaces that its first declaration is in."""
     for _, text, position, _ in _declarations(content, name):
         scopes: list[str] = []
         for token in _SCOPE_TOKEN.finditer(text, 0, position):
@@ -66,7 +72,7 @@ def qualified(content: Content, name: str) -> str:
 
 
 def hints(content: Content, name: str) -> list[str]:
-    """For a name that C++ does not know."""
+    """Return "Did you mean" lines for a name that C++ does not know."""
     if (whole := qualified(content, base_name(name))) != base_name(name):
         return [f"Did you mean '{whole}'?"]
     called = {x for _, text in _texts(content) for x in re.findall(r"\b(\w+)\s*\(", text)}

@@ -29,7 +29,7 @@ _PROBLEMS = {
 
 
 class CallError(LinkError):
-    """The source is sound, and one call is not."""
+    """An error in one call into a source that is itself sound."""
 
 
 @dataclass(eq=False)
@@ -39,12 +39,18 @@ class Unit:
     text: bytes
     piece: Piece
     answers: dict[str, _bridge.Answer | None]
-    """By wrapper. None if C++ does not know the name, which may still be a symbol."""
+    """The compiler's answer about each call, by its wrapper's symbol.
+
+    None if C++ does not know the name, which may still be a symbol.
+    """
     outside: object
     """The headers that it read and that its library does not hold."""
 
     def unchecked(self, calls: Iterable[Call]) -> list[Call]:
-        """Raises LinkError for a call that does not agree, and returns those not looked at."""
+        """Check the calls that the compiler answered about, and return the others.
+
+        Raises LinkError for a call that does not agree.
+        """
         for call in calls:
             answer = self.answers[call.symbol]
             if answer and source_search.is_kernel(self.content, call.name):
@@ -84,7 +90,10 @@ def unit_for(content: Content, calls: Iterable[Call], target: Target, dump: Dump
 
 
 def shared_unit_for(content: Content, calls: Sequence[Call], target: Target, dump: Dump) -> Unit:
-    """Headers such as CUB's take seconds, so one unit serves all the declared calls if it can."""
+    """Return a unit for `calls` that, if it can, serves the source's other declared calls too.
+
+    Headers such as CUB's take seconds to compile.
+    """
     others = [call for call in content.declared if call not in calls]
     is_slow = b"include" in content.data
     if calls and is_slow and 0 < len(others) <= _MAX_SHARED_CALLS and not dump:
@@ -97,7 +106,7 @@ def shared_unit_for(content: Content, calls: Sequence[Call], target: Target, dum
 
 
 def infer(call: Call, target: Target) -> Type:
-    """The type of a call's result. The unit is kept, and often serves the link too."""
+    """Compile a call, and return its result's type. The unit is kept, and often serves the link."""
     unit = unit_for(call._content, [call], target, Dump(call.name, target.arch))
     answer = unit.answers[call.symbol]
     assert answer
@@ -163,7 +172,10 @@ def _does_not_compile(content: Content, log: str) -> LinkError:
 
 
 def _may_be_symbol(call: Call) -> bool:
-    """It may be mangled, or defined by another input."""
+    """Whether a call can go by symbol if C++ does not know its name.
+
+    The symbol may be mangled, or defined by another input.
+    """
     return not call.is_inferred and bool(C_SYMBOL.fullmatch(call.name))
 
 
@@ -175,7 +187,10 @@ def _without(
 
 
 def _bad_call(call: Call, log: str) -> LinkError:
-    """Keep the compiler's first error, without its quotations of our own code."""
+    """Return the error for a call whose wrapper does not compile.
+
+    It keeps the compiler's first error, without its quotations of our own code.
+    """
     content = call._content
     first = re.search(r"^(.*?)\(\d+\): (?:catastrophic )?error(.*)", log, re.MULTILINE)
     reason = log if not first else f"error{first[2]}" if _is_ours(first[1]) else first[0]
