@@ -34,7 +34,9 @@ before = everything()
 exec(ACTION)
 changed = []
 for (number, key), (owner, value) in everything().items():
-    if (number, key) in before:
+    if isinstance(value, type(sys)) and value.__name__ == f"{owner.__name__}.{key}":
+        is_patch = False  # Importing a submodule binds it to its package.
+    elif (number, key) in before:
         earlier = before[number, key][1]
         is_patch = earlier is not value and (owner is cuda.jit or is_code(earlier))
     else:

@@ -112,7 +112,7 @@ class Piece:
 
 
 def printable(name: str) -> str:
-    """Return `name` with "?" for each unprintable character, for the toolkit to take as a C string."""
+    """Return `name` with "?" for each unprintable character, so that it is a safe C string."""
     return "".join(letter if letter.isprintable() else "?" for letter in name)
 
 

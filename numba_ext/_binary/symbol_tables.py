@@ -39,7 +39,7 @@ def symbols_of(piece: Piece) -> Symbols:
 
 
 def probe(pieces: Sequence[Piece], functions: set[str]) -> Symbols:
-    """Link pieces of LTO-IR, and return the symbols of `functions`, their callees and all variables."""
+    """Link LTO-IR, and return the symbols of `functions`, their callees and all variables."""
     arch = _earliest_arch(pieces)
 
     def keeping(names: set[str]) -> Symbols:

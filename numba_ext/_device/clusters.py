@@ -11,7 +11,7 @@ _Typed = tuple[Type, Generator]
 _FIRST_ARCHITECTURE = 90
 
 
-def _register(name: str, alone: int) -> Typer:
+def _special_register(name: str, alone: int) -> Typer:
     def generate(emit: Emitter) -> Value:
         return emit.either(
             emit.architecture_at_least(_FIRST_ARCHITECTURE),
@@ -22,8 +22,8 @@ def _register(name: str, alone: int) -> Typer:
     return lambda: (types.int32, generate)
 
 
-type_rank = _register("cluster_ctarank", alone=0)
-type_size = _register("cluster_nctarank", alone=1)
+type_rank = _special_register("cluster_ctarank", alone=0)
+type_size = _special_register("cluster_nctarank", alone=1)
 
 
 def type_sync() -> _Typed:

@@ -17,8 +17,8 @@ from numba_ext._numba.type_kinds import is_address, is_half
 _TOKEN = re.compile(r"%%|[%$](\d+)|\$")
 
 
-def _register(numba_type: Type) -> tuple[str, ir.Type]:
-    """The constraint letter and the LLVM type of the register that holds an operand."""
+def _register_for(numba_type: Type) -> tuple[str, ir.Type]:
+    """Return the constraint letter and LLVM type of the register that holds an operand."""
     if numba_type in (types.float32, types.float64):
         return ("f", ir.FloatType()) if numba_type == types.float32 else ("d", ir.DoubleType())
     if is_address(numba_type):
@@ -74,8 +74,8 @@ class InlinePtx:
         self._results = (
             [*self._returns] if is_tuple else [self._returns] * (self._returns != types.void)
         )
-        self._outputs = [_register(each) for each in self._results]
-        self._inputs = [_register(each) for each in self._arguments]
+        self._outputs = [_register_for(each) for each in self._results]
+        self._inputs = [_register_for(each) for each in self._arguments]
         self._text = _translate(template, len(self._outputs) + len(self._inputs))
 
     @functools.cached_property

@@ -1,5 +1,8 @@
 """Questions about Numba's types that its own classes do not answer."""
 
+from collections.abc import Iterable
+from typing import Any
+
 from numba.cuda import types
 
 from numba_ext._numba.api import Type
@@ -22,3 +25,8 @@ def is_pointer(numba_type: Type) -> bool:
     """Whether C takes it as a pointer: an address, or an array that is not part of a record."""
     is_array = isinstance(numba_type, types.Array) and not isinstance(numba_type, types.NestedArray)
     return is_array or is_address(numba_type)
+
+
+def tuple_like(original: tuple[Any, ...], items: Iterable[Any]) -> tuple[Any, ...]:
+    """Return `items` as the kind of tuple that Numba takes `original` for: named, or plain."""
+    return original._make(items) if hasattr(original, "_make") else tuple(items)

@@ -1,10 +1,10 @@
 """Looking at any object without running its code.
 
-`isinstance`, `getattr` and `vars` all can: a class may hook them, and so may a class's class.
+`isinstance`, `getattr` and `vars` all can: a class may hook them, and so may a class's class. Even
+`inspect.getattr_static` compares classes with `==`, from Python 3.12 on.
 """
 
 import contextlib
-import inspect
 import types
 from typing import Any
 
@@ -14,6 +14,12 @@ _ABSENT = object()
 
 def is_a(value: object, kinds: Any) -> bool:
     return issubclass(type(value), kinds)
+
+
+def plain_class(value: object) -> type | None:
+    """Return the class of `value`, or None if a metaclass could hook comparisons with it."""
+    kind = type(value)
+    return kind if type(kind) is type else None
 
 
 def of_class(kind: type, name: str) -> Any:
@@ -26,18 +32,35 @@ def namespace_of(module: types.ModuleType) -> dict[str, Any]:
 
 
 def has_attribute(value: object, name: str) -> bool:
-    return inspect.getattr_static(value, name, _ABSENT) is not _ABSENT
+    return name in _own_attributes(value) or _inherited(value, name) is not _ABSENT
 
 
 def stored_attribute(value: object, name: str) -> Any:
     """Return an attribute as it is stored, so a property is not called. None if there is none."""
-    found = inspect.getattr_static(value, name, None)
-    if type(found) not in _FIELDS or is_a(value, type):
-        return found
+    found = _inherited(value, name)
+    if plain_class(found) not in _FIELDS or is_a(value, type):
+        return _own_attributes(value).get(name, None if found is _ABSENT else found)
     try:
         return found.__get__(value)
     except (AttributeError, TypeError):
         return None
+
+
+def _inherited(value: Any, name: str) -> Any:
+    """Return an attribute from the class of `value`, or first from its bases if it is a class."""
+    for kind in (value, type(value)) if is_a(value, type) else (type(value),):
+        for base in of_class(kind, "__mro__"):
+            if name in (members := of_class(base, "__dict__")):
+                return members[name]
+    return _ABSENT
+
+
+def _own_attributes(value: object) -> dict[str, Any]:
+    field = _inherited(value, "__dict__")
+    if plain_class(field) not in _FIELDS or is_a(value, type):
+        return {}
+    attributes = field.__get__(value)
+    return attributes if type(attributes) is dict else dict(dict.items(attributes))
 
 
 def fields_of(value: object) -> list[tuple[str, Any]]:
@@ -46,7 +69,7 @@ def fields_of(value: object) -> list[tuple[str, Any]]:
     for base in of_class(type(value), "__mro__"):
         for name, field in of_class(base, "__dict__").items():
             is_slot = type(field) is types.MemberDescriptorType and name != "__weakref__"
-            if is_slot or (name == "__dict__" and type(field) in _FIELDS):
+            if is_slot or (name == "__dict__" and plain_class(field) in _FIELDS):
                 with contextlib.suppress(AttributeError):
                     fields.append((name, field.__get__(value)))
     return fields

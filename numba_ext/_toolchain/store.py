@@ -60,7 +60,7 @@ def _private(path: Path) -> Path:
 
 @functools.cache
 def _opened(path: Path, max_bytes: int | None) -> FileStreamProgramCache:
-    """Open the cache in `path`. With `max_bytes`, which only writers need, this visits every entry."""
+    """Open the cache in `path`. Only writers give `max_bytes`, which visits every entry."""
     return FileStreamProgramCache(path, max_size_bytes=max_bytes)
 
 
@@ -88,7 +88,7 @@ def read(key: bytes) -> list[bytes] | None:
 
 
 def write(key: bytes, parts: Sequence[bytes]) -> None:
-    """Store `parts` under `key`, unless they are too large. Warn once if the folder is unwritable."""
+    """Store `parts` under `key`, if they fit. Warn once if the folder is unwritable."""
     body = b"".join(_LENGTH.pack(len(part)) + part for part in parts)
     if len(body) > MAX_BYTES // 4:
         log.info("%s B is too much for one entry of the cache", f"{len(body):,}")

@@ -17,7 +17,7 @@ class Arch(NamedTuple):
 
     @classmethod
     def of_gpu(cls, capability: int) -> "Arch":
-        """Return the architecture with all a GPU's instructions, such as wgmma, as numba-cuda does."""
+        """Return the architecture with all a GPU's instructions, as numba-cuda does."""
         return cls(capability, "a" if capability >= 90 else "")
 
     def __str__(self) -> str:

@@ -10,7 +10,7 @@ import weakref
 from types import FunctionType, GenericAlias, MethodType, ModuleType
 from typing import Any
 
-from numba_ext._toolchain.inert import is_a, namespace_of, of_class, stored_attribute
+from numba_ext._toolchain.inert import is_a, namespace_of, of_class, plain_class, stored_attribute
 
 _VERSIONED = "numba numba_cuda numba_ext llvmlite numpy ml_dtypes"
 # These parts of Python give the same answer to the same question, or change no code.
@@ -61,8 +61,8 @@ def label_of(value: Any, name: str) -> str | None:
 
 def has_trusted_class(value: object) -> bool:
     """Whether asking `value` for an attribute can run only trusted code."""
-    kind = type(value)
-    return is_trusted(of_class(kind, "__module__")) and kind not in _FORWARDING
+    is_forwarding = plain_class(value) in _FORWARDING
+    return is_trusted(of_class(type(value), "__module__")) and not is_forwarding
 
 
 def home_of(value: Any) -> object:

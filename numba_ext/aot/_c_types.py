@@ -16,7 +16,7 @@ class CTypes:
         self._numbered: dict[Type, str] = {}
 
     def declare(self, value: Value, name: str, hint: str) -> str:
-        """A declaration of `name`. A tuple's struct is named after `hint`."""
+        """Return a C declaration of `name`. A tuple's struct is named after `hint`."""
         if value.kind == "array":
             return f"{self._array(value.whole)} {name}"
         if value.kind == "tuple":
@@ -26,7 +26,7 @@ class CTypes:
         return f"{self._number(value.type)} {name}"
 
     def members(self, value: Value) -> list[tuple[str, Value]]:
-        """Of a tuple's struct."""
+        """Return the name and value of each member of a tuple's struct."""
         names = getattr(value.whole, "fields", None) or [
             f"item{n}" for n in range(len(value.items))
         ]
@@ -80,7 +80,7 @@ class CTypes:
 
 
 def _constructor(name: str, label: str, pointer: str, size: int, axes: range) -> str:
-    """`axes` go from the fastest to the slowest."""
+    """Return a C function that makes a contiguous array. `axes` go from the fastest on."""
     sizes = "".join(f", int64_t size{axis}" for axis in sorted(axes))
     lines = [f"{name} array;", "array.data = data;"]
     stride = str(size)

@@ -27,7 +27,7 @@ _OPEN = ("undefined", "weak")
 
 
 class Architectures(NamedTuple):
-    """Each in order, and named as in sm_90."""
+    """The architectures of a fatbin's cubins and of its PTX, in order, named as in sm_90."""
 
     cubins: list[str]
     ptx: list[str]
@@ -61,7 +61,7 @@ def _in_order(names: Iterable[str]) -> list[str]:
 def build_fatbin(
     name: str, kernels: Sequence[ExportedKernel], wanted: Architectures
 ) -> tuple[bytes, Architectures]:
-    """Also returns the architectures that it holds."""
+    """Return one fatbin of all the kernels, and the architectures that it holds."""
     pieces = []
     for arch in wanted.cubins:
         builds = {each.entry: each.build.for_arch(arch) for each in kernels}
@@ -87,7 +87,7 @@ def _whole_ptx(name: str, kernels: Sequence[ExportedKernel], arch: str) -> Piece
 
 
 def _gather(builds: dict[str, Build]) -> tuple[_joining.Program, list[Piece]]:
-    """All that is PTX or can be, and the cubins that it needs, each once."""
+    """Join all that is PTX or can be, and list the cubins that it needs, each once."""
     texts, symbols, cubins = {}, {}, {}
     for entry, build in builds.items():
         fixed = [piece for piece in build.plan.pieces if not piece.is_lto]
@@ -106,7 +106,11 @@ def _gather(builds: dict[str, Build]) -> tuple[_joining.Program, list[Piece]]:
 
 
 def _optimised(build: Build, fixed: Sequence[Piece]) -> Ptx:
-    """LTO that cannot see the other inputs would drop or hide what it has in common with them."""
+    """Take one kernel through LTO, to PTX that can still be linked with `fixed`.
+
+    Left to itself, LTO would drop or hide what the kernel has in common with inputs that it
+    cannot see.
+    """
     outside = {x.name for piece in fixed for x in symbols_of(piece).values() if x.binding in _OPEN}
     lto = [piece for piece in build.plan.pieces if piece.is_lto]
     is_entangled = outside and any(outside & symbols_of(piece).keys() for piece in lto)
@@ -133,9 +137,10 @@ def _link(
 
 
 def _as_ltoir(name: str, program: _joining.Program, arch: str) -> Piece:
-    """nvJitLink assembles PTX as one part of a program, which can treble a kernel's registers.
+    """Wrap the program's PTX in LTO-IR, so that it is assembled as a whole program.
 
-    It assembles what LTO gives it as a whole, and LTO passes a module's assembly through.
+    nvJitLink assembles bare PTX as one part of a program, which can treble a kernel's
+    registers. LTO passes a module's assembly through.
     """
     escaped = program.body.text.replace("\\", "\\5C").replace('"', "\\22")
     lines = (f'module asm "{line}"' for line in escaped.split("\n"))

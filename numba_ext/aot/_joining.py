@@ -26,7 +26,10 @@ def with_options(ptx: Ptx, entry: str, fma: bool, max_registers: int | None) -> 
 
 
 class Program:
-    """`groups` has each entry's modules, and `cubins` the symbols of the cubins that it links."""
+    """The PTX modules of several kernels, joined into one, with clashing names changed.
+
+    `groups` has each entry's modules, and `cubins` the symbols of the cubins that it links.
+    """
 
     def __init__(self, groups: Mapping[str, Sequence[Ptx]], cubins: Mapping[str, Symbols]) -> None:
         self._version = max(filter(None, (x.version for group in groups.values() for x in group)))
@@ -58,7 +61,7 @@ class Program:
 
     @functools.cached_property
     def body(self) -> Ptx:
-        """All but the three lines that start a module. Everything is declared before its use."""
+        """The module without its three opening lines, with everything declared before its use."""
         functions = [each for each in self._statements if each.kind == "function"]
         defined = {
             name
@@ -82,7 +85,7 @@ class Program:
 
     def _add(self, entry: str, group: Sequence[Ptx], cubins: Symbols, needs: list[str]) -> None:
         def is_shared(statement: Statement) -> bool:
-            """Within the kernel. Each module can keep its own copy of a weak function."""
+            """Whether the kernel's modules share it. Each can keep its copy of a weak function."""
             is_weak_code = statement.linkage == "weak" and statement.kind != "variable"
             return statement.linkage not in (None, "extern") and not is_weak_code
 
@@ -126,7 +129,7 @@ class Program:
         return {name: self._tables[content]}
 
     def _claim(self, names: Iterable[str], needs: list[str]) -> dict[str, str]:
-        """Each name stays as it is if it can."""
+        """Return a free name for each of `names`: the name itself, where it can stay."""
         claimed = {}
         for name in dict.fromkeys(names):
             is_for_another = name in self._needed and name not in needs

@@ -60,7 +60,7 @@ class ExportedKernel(NamedTuple):
 
 
 def require_free(entry: str, pieces: Iterable[Piece]) -> None:
-    """The linker would take the kernel for the function of that name."""
+    """Raise an error if linked code uses the entry's name, which the linker would confuse."""
     for piece in pieces:
         symbol = symbols_of(piece).get(entry)
         if symbol and symbol.binding != "local":

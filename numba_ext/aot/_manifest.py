@@ -60,7 +60,7 @@ def _value(value: Value) -> dict[str, Any]:
 
 
 def _dtype(numba_type: Type) -> object:
-    """In the terms of `numpy.dtype`, where it has them."""
+    """Describe a type for the JSON file, in the terms of `numpy.dtype` where it has them."""
     if isinstance(numba_type, types.Record):
         names = [name for name, _ in numba_type.members]
         return {

@@ -34,7 +34,7 @@ def unique(names: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
 
 
 def entry_names(names: Iterable[str]) -> list[str]:
-    """A name that PTX can hold stays as it is, whatever the others become."""
+    """Return a distinct entry name for each kernel. One that PTX can hold stays as it is."""
     names = list(names)
     kept = [name for name in names if name.isascii() and not _PTX_WORD.fullmatch(name)]
     others = (ascii_name(x) + "_" * x.isascii() for x in names if x not in kept)
@@ -43,7 +43,10 @@ def entry_names(names: Iterable[str]) -> list[str]:
 
 
 def local_names(names: Iterable[str], prefix: str, taken: Iterable[str] = ()) -> list[str]:
-    """For parameters or members. Those of the export's own names all start with `prefix`."""
+    """Return safe, distinct C names for parameters or members.
+
+    None starts with `prefix`, as all the export's own names do.
+    """
 
     def safe(name: str) -> str:
         name = ascii_name(name)
@@ -55,7 +58,7 @@ def local_names(names: Iterable[str], prefix: str, taken: Iterable[str] = ()) ->
 
 
 def comment(text: str) -> str:
-    """Nothing in `text` can end it, nest in it, join lines or draw a warning."""
+    """Return `text` as a C comment, which it cannot end, nest in or draw a warning with."""
     lines = []
     for line in text.expandtabs().split("\n"):
         line = "".join(x if x.isprintable() else ascii(x)[1:-1] for x in line.rstrip())

@@ -31,7 +31,7 @@ class Value(NamedTuple):
 
     @property
     def is_empty(self) -> bool:
-        """There is nothing for a caller to give."""
+        """Whether a caller has nothing to give for it."""
         return self.kind in ("none", "tuple") and all(item.is_empty for item in self.items)
 
 
@@ -79,7 +79,7 @@ def _parts(numba_type: Type, fields: Iterator[_abi.Field]) -> Iterator[Part]:
 
 
 def number_name(numba_type: Type) -> str | None:
-    """NumPy's, for the types that C can hold by value."""
+    """Return NumPy's name for a type that C can hold by value, or None for any other."""
     if numba_type == types.bfloat16:
         return "bfloat16"
     if isinstance(numba_type, types.NPDatetime | types.NPTimedelta):
@@ -88,7 +88,7 @@ def number_name(numba_type: Type) -> str | None:
 
 
 def item_size(numba_type: Type) -> tuple[int, int]:
-    """The size of an array's item, and the alignment that a kernel relies on."""
+    """Return the size of an array's item, and the alignment that a kernel relies on."""
     if isinstance(numba_type, types.UnicodeCharSeq):
         return 4 * numba_type.count, 4
     if isinstance(numba_type, types.Complex):

@@ -24,14 +24,14 @@ _HOW_TO_GET = (
 
 
 def _name(option: str) -> str:
-    """In full, since gdb takes the start of a long one."""
+    """Return an option's full name, since gdb takes the start of a long one."""
     name, known = option.lstrip("-").partition("=")[0], _TAKE_A_VALUE.split()
     longer = [each for each in known if each.startswith(name) and len(name) > 2]
     return longer[0] if longer and name not in known else name
 
 
 def split(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
-    """Into cuda-gdb's and Python's."""
+    """Split a command line into cuda-gdb's arguments and Python's."""
     place = 0
     while place < len(arguments) and arguments[place].startswith("-"):
         option = arguments[place]

@@ -23,7 +23,7 @@ def _show(label: str, text: object) -> None:
 
 
 def _symbols(module: list[Piece]) -> Iterator[Symbol]:
-    """From the form that tells most: LTO-IR has the types of parameters."""
+    """Yield a module's symbols from the form that tells most: LTO-IR has parameters' types."""
     failure = None
     for piece in sorted(module, key=lambda each: (not each.is_lto, each.arch)):
         try:

@@ -46,7 +46,7 @@ def lower(request: Request) -> Lowered:
     debug_info.hide_quotes_in_paths(draft)
 
     # On text
-    lowered = support_code.define_atomics(draft.as_text())
+    lowered = support_code.define_atomics(draft.finish())
     if request.options.device:
         return symbol_names.name_by_content(lowered)
     return symbol_names.name_as_in_python(lowered) if draft.has_line_tables else lowered

@@ -7,7 +7,7 @@ from llvmlite import ir
 
 from numba_ext._numba import data_models
 from numba_ext._numba.api import Type, Value
-from numba_ext.debug._lowering_base import Described
+from numba_ext.debug._lowering_base import HookedLowering
 from numba_ext.debug._metadata import Metadata
 from numba_ext.debug._places import Place
 from numba_ext.debug._types import Types, is_array
@@ -17,7 +17,7 @@ _SHARED_OR_CONSTANT = (3, 4)
 _LOCAL_ARRAY = "_cudapy_lmem"
 
 
-class DebugLowering(Described):
+class DebugLowering(HookedLowering):
     def enter(self) -> None:
         function = self.func_ir.func_id.func
         path = function.__code__.co_filename
@@ -113,7 +113,7 @@ class DebugLowering(Described):
             kind = self._metadata.array(item, [count])
             described = self._storage_name(name), kind, self._place.line
             if is_local:
-                self._metadata.declare_briefly(self.builder, storage, *described)
+                self._metadata.declare_apart(self.builder, storage, *described)
             else:
                 self._metadata.declare_global(storage, *described)
 

@@ -18,7 +18,7 @@ from numba_ext.debug._places import Place, find_places
 _HAS_VALUE = (types.IntegerLiteral, types.BooleanLiteral)
 
 
-class Undescribed(Lower):
+class BareLowering(Lower):
     """Emits none of numba-cuda's debug information. A debugger steps over such a function."""
 
     # Otherwise every temporary goes through memory.
@@ -30,7 +30,7 @@ class Undescribed(Lower):
         super().__init__(context, *args, **kwargs)
 
 
-class Described(Undescribed, abc.ABC):
+class HookedLowering(BareLowering, abc.ABC):
     """Hands each read and write of a Python variable, and each change of line, to a subclass."""
 
     blocks: _versions.Blocks

@@ -178,7 +178,7 @@ class Metadata:
         variable = self._variable(name, kind, self._function, self._line, number)
         self._bind(builder, address, variable, self._at(self._line, self._function))
 
-    def declare_briefly(
+    def declare_apart(
         self, builder: ir.IRBuilder, address: Value, name: str, kind: DebugType, line: int
     ) -> None:
         """Declare a variable in a scope of its own, so that `info locals` lists only Python's."""

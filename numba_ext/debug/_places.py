@@ -17,7 +17,10 @@ class Place(NamedTuple):
 
 
 def find_places(variables: Variables, start: Any, def_line: int) -> Iterator[tuple[int, Place]]:
-    """By the `id` of each instruction. `start` is where the function's first decorator is."""
+    """Yield the `id` of each instruction, with its place in the source.
+
+    `start` is where the function's first decorator is.
+    """
     graph = analysis.compute_cfg_from_blocks(variables.blocks)
     copies: dict[Place, dict[int, int]] = {}
     counter = itertools.count(1)

@@ -24,7 +24,7 @@ _SPACE_TESTS = {
     "local": "in_local",
     "shared": "in_shared",
 }
-_REALS = {types.boolean, types.float32, types.float64, *types.integer_domain}
+_PLAIN_NUMBERS = {types.boolean, types.float32, types.float64, *types.integer_domain}
 
 
 class Slot:
@@ -43,7 +43,7 @@ class Slot:
     @staticmethod
     def create(context: Any, builder: Any, debug_types: Types, kinds: list[Type]) -> "Slot":
         plain = {types.unliteral(kind) for kind in kinds}
-        is_number = len(plain) > 1 and plain <= _REALS
+        is_number = len(plain) > 1 and plain <= _PLAIN_NUMBERS
         return (NumberSlot if is_number else Slot)(context, builder, debug_types, kinds)
 
     def _key(self, kind: Type) -> tuple[int, str]:

@@ -9,6 +9,6 @@ def lowering_for(debugs_all: bool, function: Any, has_debug: bool) -> Any:
         return None
     from numba_ext._toolchain.user_code import is_users
     from numba_ext.debug._described_lowering import DebugLowering
-    from numba_ext.debug._lowering_base import Undescribed
+    from numba_ext.debug._lowering_base import BareLowering
 
-    return DebugLowering if is_users(function) else Undescribed
+    return DebugLowering if is_users(function) else BareLowering

@@ -57,7 +57,7 @@ class Cholesky(Operation):
 
     @property
     def _stride(self) -> int:
-        """In items. With an odd one, neither a row nor a column has two items in one bank."""
+        """The items from row to row. It is odd, so no row or column has two in one bank."""
         return self._sizes[0] | 1
 
     def _methods(self) -> dict[str, Method]:

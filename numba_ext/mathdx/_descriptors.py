@@ -25,7 +25,7 @@ def _number(value: int | str) -> int:
 
 @contextlib.contextmanager
 def descriptor(family: str, operators: Operators, symbol: str | None = None) -> Iterator[int]:
-    """`family` is "cufftdx", "cublasdx" or "cusolverdx"."""
+    """Hold a descriptor of `family` ("cufftdx", "cublasdx" or "cusolverdx") for a block."""
 
     def call(name: str, *arguments: Any) -> Any:
         return getattr(bindings(), f"{family}_{name}")(*arguments)
@@ -46,7 +46,7 @@ def descriptor(family: str, operators: Operators, symbol: str | None = None) -> 
 
 
 def to_ltoir(finalize: Callable[..., None], handles: Sequence[int], capability: int) -> bytes:
-    """In one run of NVRTC, most of which goes to reading headers."""
+    """Compile the descriptors to LTO-IR, in one run of NVRTC, whose headers take most time."""
     api = bindings()
     code = api.commondx_create_code()
     try:
@@ -60,7 +60,7 @@ def to_ltoir(finalize: Callable[..., None], handles: Sequence[int], capability: 
 
 
 def functions_to_ltoir(family: str, functions: Mapping[str, Operators], capability: int) -> bytes:
-    """One function for each symbol."""
+    """Return LTO-IR that defines one function for each symbol in `functions`."""
     with contextlib.ExitStack() as stack:
         handles = [
             stack.enter_context(descriptor(family, operators, symbol))

@@ -100,7 +100,10 @@ class FFT(Operation):
         return min(fitting, key=self._cost)
 
     def _cost(self, variant: _Variant) -> tuple[int, bool, int]:
-        """Idle lanes cost most. One warp is best, where registers allow: it waits for no other."""
+        """Return a key that sorts the best variant first.
+
+        Idle lanes cost most. One warp is best, where registers allow: it waits for no other.
+        """
         is_one_warp = variant.threads == WARP and variant.held * self._dtype.itemsize <= 256
         return max(WARP - variant.threads, 0), not is_one_warp, abs(variant.held - _BEST_HELD)
 
@@ -172,7 +175,10 @@ def _numbers_held(size: int, dtype: np.dtype) -> list[int]:
 
 
 def _variant(size: int, dtype: np.dtype, held: int) -> _Variant | None:
-    """None unless both directions lay their values out as the glue does."""
+    """Ask cuFFTDx about an FFT with `held` values to a thread.
+
+    Return None unless both directions lay their values out as the glue does.
+    """
     api = _libmathdx.bindings()
     traits, layouts, scratch = api.CufftdxTraitType, set(), 0
     for direction in ("FORWARD", "INVERSE"):

@@ -19,7 +19,7 @@ _INSTALL = 'Install it with: pip install "numba-ext[cu13,mathdx]"'
 
 @functools.cache
 def identity() -> bytes:
-    """Differs between any two builds of libmathdx. Raises Error if there is none."""
+    """Return bytes that differ between builds of libmathdx. Raise Error if there is none."""
     if importlib.util.find_spec("nvmath") is None:
         raise Error(f"numba_ext.mathdx needs nvmath-python and libmathdx. {_INSTALL}")
     note = None if libraries.is_loaded("libmathdx.so.0") else store.read(_note_key())
@@ -30,7 +30,7 @@ def identity() -> bytes:
 
 @functools.cache
 def bindings() -> Any:
-    """`nvmath.bindings.mathdx`, ready to use."""
+    """Return `nvmath.bindings.mathdx`, with its library loaded."""
     if identity() != _load():
         raise Error("libmathdx was replaced while this program ran. Start it again.")
     from nvmath.bindings import mathdx
@@ -39,7 +39,10 @@ def bindings() -> Any:
 
 
 def remembered(question: str, answer: Callable[[], list[bytes]]) -> list[bytes]:
-    """`question` must name all that the answer depends on, apart from libmathdx itself."""
+    """Return the answer to a question from the cache, or work it out and store it.
+
+    `question` must name all that the answer depends on, apart from libmathdx itself.
+    """
     key = store.digest(["libmathdx", identity(), question])
     if (known := store.read(key)) is None:
         known = answer()
@@ -69,5 +72,5 @@ def _load() -> bytes:
 
 
 def _note_key() -> bytes:
-    """All that decides where cuda.pathfinder looks."""
+    """Return the key of the note on libmathdx's place: all that decides where it is sought."""
     return store.digest(["where libmathdx is", sys.prefix, *search_settings()])

@@ -51,16 +51,16 @@ def routines(operation: Recipe, scratch_bytes: int) -> list[Routine]:
 
 
 def symbol_of(operation: Recipe, method: str) -> str:
-    """In the glue."""
+    """Return the name of a method's function in the glue."""
     return f"__nx_{operation._label}_{method.strip('_')}"
 
 
 @functools.cache
 def _contents(operation: Recipe) -> list[Content]:
-    """Each is like a fatbin whose entries are made when they are read.
+    """Return what an operation links, each like a fatbin whose entries are made when read.
 
-    A link without LTO takes the PTX, where the glue holds all that it calls. From LTO-IR, such a
-    link would compile the whole solver, for minutes.
+    A link without LTO takes the PTX, where the glue holds all that it calls. From LTO-IR, such
+    a link would compile the whole solver, for minutes.
     """
     title, fatbin, codes = operation._title, operation._fatbin(), [_NOTHING]
     glues: list[Piece] = []
@@ -135,6 +135,6 @@ def _generated(operation: Recipe, capability: int) -> tuple[bytes, Defines]:
 
 
 def _reason(error: Exception) -> str:
-    """The first complaint, without its pages of template instantiations."""
+    """Return the error's first complaint, without its pages of template instantiations."""
     lines = str(error).splitlines() or ["it gives no reason"]
     return next((line for line in lines if "error:" in line), lines[0])

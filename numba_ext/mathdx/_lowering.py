@@ -84,7 +84,7 @@ class _Call:
         return status if method.returns_status else None
 
     def _array_fields(self, emit: Emitter, kind: Type, value: Value) -> Iterator[Value]:
-        """Those of a View in common.cuh. A vector is one column."""
+        """Yield an array as the fields of common.cuh's View. A vector is one column."""
         array = emit.context.make_array(kind)(emit.context, emit.builder, value)
         shape, strides = (
             cgutils.unpack_tuple(emit.builder, x) for x in (array.shape, array.strides)
@@ -98,7 +98,7 @@ class _Call:
         yield from [*strides, item_size][:2]
 
     def _parts(self, emit: Emitter, kind: Type, value: Value) -> Iterator[Value]:
-        """The real part, and the imaginary one."""
+        """Yield a number's real part and its imaginary one."""
         if is_half(kind):
             kind, value = types.float32, emit.cast(value, kind, types.float32)
         number = emit.cast(value, kind, self._scalar)

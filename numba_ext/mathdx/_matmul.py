@@ -64,13 +64,13 @@ class Matmul(Operation):
 
     @property
     def _result_stride(self) -> int:
-        """In items. The padding puts neighbouring rows in different banks."""
+        """The items from row to row, padded to put neighbouring rows in different banks."""
         per_chunk = _CHUNK // self._dtype.itemsize
         return round_up(self._sizes[1], per_chunk) + per_chunk
 
     @property
     def _scratch_bytes(self) -> int:
-        """The result takes the factors' place."""
+        """The shared memory for the factors, or for the result that takes their place."""
         (m, n, k), item = self._sizes, self._dtype.itemsize
         factors = round_up(m * k * item, _CHUNK) + round_up(k * n * item, _CHUNK)
         return max(factors, m * self._result_stride * item)

@@ -42,7 +42,7 @@ class Operation(Recipe):
         return type_of(self)
 
     def _ingredients(self) -> tuple[object, ...]:
-        """For the key of a cached kernel."""
+        """Return what stands for this object in a cached kernel's key."""
         return repr(self), _libmathdx.identity()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -52,7 +52,7 @@ class Operation(Recipe):
 def _load_v1(
     kind: type[Any], sizes: tuple[int, ...], dtype: str, options: dict[str, int]
 ) -> Operation:
-    """Stored pickles name this function: keep its place and its parameters."""
+    """Rebuild an operation. Stored pickles name this function: keep its place and parameters."""
     return kind(*sizes, dtype, **options)
 
 
@@ -66,7 +66,7 @@ def whole(owner: str, name: str, value: Any, least: int = 1, most: int = 2**24) 
 
 
 def dtype_among(owner: str, given: Any, allowed: Sequence[str]) -> np.dtype:
-    """It may be NumPy's, Numba's or a name."""
+    """Return a NumPy dtype, Numba type or name as a dtype. Raise TypeError if not allowed."""
     with contextlib.suppress(TypeError, ValueError):
         dtype = np.dtype(str(given) if isinstance(given, types.Type | None) else given)
         if dtype.name in allowed and dtype.isnative:

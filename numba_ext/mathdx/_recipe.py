@@ -32,7 +32,7 @@ class Method(NamedTuple):
 
 
 class Recipe(abc.ABC):
-    """Equal ones give equal code."""
+    """How to generate one operation's code. Equal recipes give equal code."""
 
     _glue: ClassVar[str]
     """The C++ file that moves a kernel's arrays to the generated code and back."""
@@ -53,18 +53,18 @@ class Recipe(abc.ABC):
 
     @abc.abstractmethod
     def _recipe(self, capability: int) -> object:
-        """All that `_generate` asks of libmathdx, for the cache's key."""
+        """Return all that `_generate` asks of libmathdx, for the cache's key."""
 
     @abc.abstractmethod
     def _generate(self, capability: int) -> tuple[bytes, Defines]:
-        """LTO-IR, and what the glue must know of it."""
+        """Return the generated LTO-IR, and what the glue must know of it."""
 
     @abc.abstractmethod
     def _defines(self) -> Defines:
-        """What the glue must know of this object."""
+        """Return the macros that tell the glue about this object."""
 
     def _fatbin(self) -> bytes | None:
-        """What the generated code calls, if anything."""
+        """Return the library that the generated code calls, if there is one."""
         return None
 
     def _options(self) -> dict[str, int]:
@@ -76,7 +76,7 @@ class Recipe(abc.ABC):
 
     @property
     def _label(self) -> str:
-        """For symbols."""
+        """The part of a symbol's name that tells this recipe from others."""
         return f"{type(self).__name__}_{store.digest([repr(self)]).hex()[:16]}"
 
     def __repr__(self) -> str:

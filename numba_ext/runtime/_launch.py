@@ -49,7 +49,8 @@ def launch_in_python(
     if not dispatcher._has_judged_grid:
         dispatcher._warn_if_small(launch.config.grid)
     launch.run()
-    if launch.is_plain and configuration.core_config is None and _can_go_native(dispatcher, kernel):
+    is_plain = not launch.uses_extensions and configuration.core_config is None
+    if is_plain and _can_go_native(dispatcher, kernel):
         plans.introduce_stream(configuration.named_stream)
         _leave_plan(dispatcher, kernel, launch, values)
 
@@ -67,8 +68,8 @@ def _resolve(dispatcher: "Dispatcher", values: tuple[Any, ...]) -> list[Any]:
 
 def _can_go_native(dispatcher: "Dispatcher", kernel: Kernel) -> bool:
     needs_python = kernel.debug or kernel.cooperative or dispatcher._depends_on_configuration
-    is_plain = dispatcher._parameters.are_positional and not dispatcher._callbacks
-    return WHY_UNAVAILABLE is None and is_plain and not needs_python
+    is_direct = dispatcher._parameters.are_positional and not dispatcher._callbacks
+    return WHY_UNAVAILABLE is None and is_direct and not needs_python
 
 
 def _leave_plan(
@@ -119,11 +120,11 @@ class Launch:
         self._handle = self._named or streams.choose(self._current)
         self._stream = context.stream(self._handle)
         has_hint = any(isinstance(value, memory.ArgHint) for value in given)
-        self.is_plain = not (kernel.extensions or has_hint)
-        if self.is_plain:
-            self.leaves = leaves_of((x.name for x in kernel.parameters), kernel.argtypes, resolved)
-        else:
+        self.uses_extensions = bool(kernel.extensions) or has_hint
+        if self.uses_extensions:
             self.leaves = self._handle_extensions(values)
+        else:
+            self.leaves = leaves_of((x.name for x in kernel.parameters), kernel.argtypes, resolved)
             self._current = _current_streams([value for _, _, value in self.leaves])
 
     def run(self) -> None:
@@ -165,7 +166,7 @@ class Launch:
 
     def _enqueue(self, foreign: list[Stream]) -> None:
         fields = pack(self._kernel.name, self.leaves)
-        if not self.is_plain:
+        if self.uses_extensions:
             _check_field_sizes(self._kernel, fields)
         try:
             core.launch(self._stream, self.config, self.loaded.kernel, *fields)
@@ -192,7 +193,7 @@ class Launch:
                 f"{kernel.name} cannot be captured: {cause} makes the host wait for it"
             )
         if self.config.cluster is not None or self.config.is_cooperative:
-            _limits.check_residency(self.loaded, self.config, self._stream)
+            _limits.ensure_residency(self.loaded, self.config, self._stream)
 
     def _streams_of(self, arrays: list[Array]) -> Iterator[int]:
         yield from self._current

@@ -112,7 +112,7 @@ def check_threads(loaded: "Loaded", threads: int) -> None:
     )
 
 
-def check_residency(loaded: "Loaded", config: LaunchConfig, stream: Stream) -> None:
+def ensure_residency(loaded: "Loaded", config: LaunchConfig, stream: Stream) -> None:
     """Raise LaunchError unless a cluster, or a cooperative grid, fits on the GPU all at once.
 
     It also opts the kernel in to clusters above the portable size, where the launch has those.

@@ -11,6 +11,7 @@ from numba_ext._device.simulator.scheduler import is_in_kernel
 from numba_ext._numba import simulator
 from numba_ext._numba.api import Type
 from numba_ext._numba.signatures import parse_signature
+from numba_ext._numba.type_kinds import tuple_like
 from numba_ext.compiler.options import Options
 from numba_ext.runtime import _limits
 from numba_ext.runtime.arguments import matching, packing
@@ -78,7 +79,7 @@ def _exactness(values: list[Any], signature: _Signature) -> int:
 
 def _resolve(value: Any) -> Any:
     if isinstance(value, tuple):
-        return matching.rebuilt(value, map(_resolve, value))
+        return tuple_like(value, map(_resolve, value))
     value = simulator.unwrapped(value)
     return host_array(value) if isinstance(value, np.ndarray | np.void) else value
 

@@ -14,6 +14,7 @@ from numba_ext._device.simulator import lane_values, scheduler
 from numba_ext._device.values import LONG
 from numba_ext._numba.api import Type, TypingError, Value, types
 from numba_ext._numba.callables import typing_context
+from numba_ext._numba.type_kinds import tuple_like
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,7 @@ def _simulate_initial(name: str, initial: Any, value: Any) -> Any:
         items = initial if isinstance(initial, tuple) else (initial,) * len(value)
         if len(items) == len(value):
             pairs = zip(items, value, strict=True)
-            return lane_values.rebuild(value, (_simulate_initial(name, *pair) for pair in pairs))
+            return tuple_like(value, (_simulate_initial(name, *pair) for pair in pairs))
     elif not isinstance(initial, tuple) and lane_values.generality(
         initial
     ) <= lane_values.generality(value):

@@ -11,6 +11,7 @@ from numba_ext._device.simulator import scheduler
 from numba_ext._device.values import VALUES, check_width
 from numba_ext._errors import Error
 from numba_ext._numba.api import TypingError
+from numba_ext._numba.type_kinds import tuple_like
 
 _PYTHON_TYPES = {bool: np.bool_, int: np.int64, float: np.float64, complex: np.complex128}
 
@@ -37,13 +38,9 @@ for _name in (*_BINARY.split(), *(f"r{each}" for each in _BINARY.split()), *_OTH
     setattr(Undefined, f"__{_name}__", Undefined._refuse)
 
 
-def rebuild(template: tuple[Any, ...], items: Iterable[Any]) -> tuple[Any, ...]:
-    return template._make(items) if hasattr(template, "_make") else tuple(items)
-
-
 def undefined_like(value: Any, origin: str) -> Any:
     if isinstance(value, tuple):
-        return rebuild(value, (undefined_like(item, origin) for item in value))
+        return tuple_like(value, (undefined_like(item, origin) for item in value))
     return Undefined(origin)
 
 
@@ -107,7 +104,7 @@ def unify(value: Any, everyone: Iterable[Any]) -> Any:
     if isinstance(value, Undefined):
         return value
     if isinstance(value, tuple):
-        return rebuild(value, map(unify, value, zip(*everyone, strict=True)))
+        return tuple_like(value, map(unify, value, zip(*everyone, strict=True)))
     kinds = frozenset(_scalar_type(each) for each in everyone if not isinstance(each, Undefined))
     return value if len(kinds) == 1 else _common_type(kinds)(value)
 
@@ -122,7 +119,7 @@ def widened(value: Any) -> Any:
     Numba does arithmetic on small integers in 64 bits, where NumPy would wrap.
     """
     if isinstance(value, tuple):
-        return rebuild(value, map(widened, value))
+        return tuple_like(value, map(widened, value))
     return int(value) if isinstance(value, np.integer) and value.itemsize < 8 else value
 
 
@@ -130,7 +127,7 @@ def convert(value: Any, like: Any) -> Any:
     """`value` in the type of `like`, wrapping as the GPU does. A lone number fills a tuple."""
     if isinstance(like, tuple):
         items = value if isinstance(value, tuple) else (value,) * len(like)
-        return rebuild(like, (convert(*pair) for pair in zip(items, like, strict=True)))
+        return tuple_like(like, (convert(*pair) for pair in zip(items, like, strict=True)))
     kind = _scalar_type(like)
     if generality(value) > generality(like):
         # On the GPU, a variable that holds a Python int here may well be a float.

@@ -195,7 +195,7 @@ def _class(value: type) -> object:
 
 
 def _wrapped(value: Any) -> object:
-    """What a method, a descriptor or the like stands for. None for anything else."""
+    """Return what a method, a descriptor or the like stands for, or None for anything else."""
     if isinstance(value, types.MethodType):
         return value.__func__, value.__self__
     if isinstance(value, types.BuiltinFunctionType | types.MethodWrapperType):
@@ -221,7 +221,7 @@ def _users_instance(value: Any) -> object:
     """Return its class and its storage. Its own way of pickling may leave out what is read."""
     kind, fields = type(value), fields_of(value)
     native = next(base for base in of_class(kind, "__mro__") if _makes_instances(base))
-    if native not in _NATIVE_CONTENTS:
+    if type(native) is not type or native not in _NATIVE_CONTENTS:
         name = of_class(native, "__qualname__")
         raise Uncacheable(f"is native code, whose result could be anything: it is a {name}")
     if of_class(kind, "__dictoffset__") and "__dict__" not in dict(fields):

@@ -50,13 +50,13 @@ def settings_of(dispatcher: Any) -> tuple[object, ...]:
 
 
 def code_options(options: dict[str, Any]) -> dict[str, Any]:
-    """Those of a dispatcher's options that can change its code."""
+    """Return those of a dispatcher's options that can change its code."""
     kept = {name: options[name] for name in sorted(options) if name not in _LAUNCH_OPTIONS}
     return {**kept, "link": tuple(map(Linked, options.get("link") or ()))}
 
 
 def settings() -> dict[str, object]:
-    """Numba's configuration, as the next compile will see it."""
+    """Return Numba's configuration, as the next compile will see it."""
     config.reload_config()
     idle = tuple(_IDLE_SETTINGS.split())
     names = (x for x in sorted(vars(config)) if x.isupper() and not x.startswith(idle))

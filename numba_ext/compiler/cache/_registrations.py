@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from numba_ext._numba import callees, registries
 from numba_ext._numba.api import types
-from numba_ext._toolchain.inert import is_a
+from numba_ext._toolchain.inert import is_a, of_class
 from numba_ext._toolchain.user_code import home_of, is_trusted, is_users, label_of, unwrapped
 
 
@@ -157,8 +157,12 @@ def _anchors(key: Any) -> Iterator[object]:
         for item in key:
             yield from _anchors(item)
     elif not is_trusted(home_of(key)):
-        has_identity = is_a(key, type | FunctionType) or type(key).__eq__ is object.__eq__
+        has_identity = is_a(key, type | FunctionType) or not _defines_equality(type(key))
         yield key if has_identity else type(key)
+
+
+def _defines_equality(kind: type) -> bool:
+    return any("__eq__" in of_class(base, "__dict__") for base in of_class(kind, "__mro__")[:-1])
 
 
 def _has_anchors(key: Any) -> bool:

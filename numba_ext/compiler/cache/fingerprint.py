@@ -19,7 +19,7 @@ from numba_ext._errors import LinkError
 from numba_ext._numba.callees import DISPATCHERS, is_inlined
 from numba_ext._numba.linkables import LinkableCode
 from numba_ext._toolchain import store
-from numba_ext._toolchain.inert import fields_of, is_a
+from numba_ext._toolchain.inert import fields_of, is_a, plain_class
 from numba_ext._toolchain.store import Uncacheable
 from numba_ext._toolchain.user_code import is_users, label_of
 from numba_ext.compiler.cache import _numba_objects, records
@@ -50,7 +50,10 @@ class Purpose(enum.Enum):
 
 
 class Fingerprint:
-    """Raises Uncacheable."""
+    """The digest of a subject, with the objects, code and links that it reached.
+
+    Making one raises Uncacheable, with the path to the cause, if something cannot be read.
+    """
 
     def __init__(self, subject: object, purpose: Purpose = Purpose.KEY) -> None:
         self.objects: list[Any] = []
@@ -82,10 +85,11 @@ class Fingerprint:
         self.digest = store.digest([*self._tokens, *self.linked])
 
     def read_links(self) -> list[bytes]:
-        """A digest of each link, with its files as they are now."""
+        """Return a digest of each link, with its files as they are now."""
         return [link_digest(item, self._has_positions) for item in self.links]
 
     def _follow(self) -> None:
+        """Add each queued object's content, and the registrations that apply, until none is new."""
         done, taken = 0, set[object]()
         while True:
             while done < len(self.objects):
@@ -134,13 +138,16 @@ class Fingerprint:
         return registration.word in words if registration.word else self._purpose is Purpose.KEY
 
     def _words(self) -> set[object]:
-        """The names that the code reached so far can use."""
+        """Return the names that the code reached so far can use."""
         constants = (x for code in self.codes for x in (*code.co_names, *code.co_consts))
         names = (label_of(each, "__name__") for each in self.objects if callable(each))
         return {word for word in (*constants, *names) if type(word) is str}
 
     def _is_stand_in(self, function: types.FunctionType) -> bool:
-        """An overloaded function's own body is for the host, and may use what it likes."""
+        """Whether `function` is overloaded, and has a body that cannot be read.
+
+        That body is for the host, and may use what it likes.
+        """
         own = self._registered.anchored_on(function)
         if not own or any(each.mentions(function) for each in own):
             return False
@@ -149,8 +156,9 @@ class Fingerprint:
         return _digest_of(function, Purpose.TRIAL) is None
 
     def _add(self, value: Any) -> None:
-        """Data goes in at once. An object gets a number, and its turn later."""
-        kind, tokens = type(value), self._tokens
+        """Add plain data to the tokens now, or give an object a number and queue it."""
+        kind: Any = plain_class(value)
+        tokens = self._tokens
         if len(tokens) > 2 * MAX_VALUES * self._share:
             raise Uncacheable(f"reaches more than {MAX_VALUES:,} values")
         if kind in _SPELLED:
@@ -171,7 +179,7 @@ class Fingerprint:
         elif kind is dict:
             # The options of the kernel, of a device function or of an overload.
             asks = map(value.get, ("debug", "lineinfo"))
-            self._has_positions |= any(type(x) in (bool, int) and x for x in asks)
+            self._has_positions |= any(plain_class(x) in (bool, int) and x for x in asks)
             self._add((kind.__name__, *value.items()))
         elif kind is Named:
             outer, self._trail = self._trail, (*self._trail, value[0])
@@ -266,7 +274,7 @@ def _order(item: Any) -> bytes:
     """Return a key to sort a set by, since its own order differs from run to run."""
     if type(item) is Linked:
         return link_digest(item.item, False)
-    if type(item) in _SELF_DESCRIBING:
+    if plain_class(item) in _SELF_DESCRIBING:
         return ascii(item).encode()
     if is_a(item, tuple):
         return b",".join(map(_order, tuple.__iter__(item)))
@@ -274,7 +282,7 @@ def _order(item: Any) -> bytes:
         return np.asarray(item).tobytes()
     attributes = {} if is_a(item, type) else dict(fields_of(item))
     attributes.update(attributes.pop("__dict__", {}), _code=None)  # Numba counts its types there.
-    plain = [each for each in attributes.values() if type(each) in _SELF_DESCRIBING]
+    plain = [each for each in attributes.values() if plain_class(each) in _SELF_DESCRIBING]
     return ascii(
         [label_of(item, "__qualname__") or label_of(type(item), "__name__"), plain]
     ).encode()

@@ -48,7 +48,7 @@ class Record(NamedTuple):
     """The argument types."""
     subject: object
     snapshot: Snapshot | None
-    """Of the subject at that time. None if it had none, or was compiled before we watched."""
+    """The subject as it was then. None if it had none, or was compiled before we watched."""
 
 
 TakeSnapshot = Callable[[object], Snapshot | None]
@@ -90,7 +90,7 @@ def note_memo(memo: Any, take_snapshot: TakeSnapshot) -> None:
 
 
 def records_of(value: Any) -> Iterator[Record]:
-    """Yield those of a dispatcher, an overload's or intrinsic's template, a memo or some code."""
+    """Yield the records of a dispatcher, an overload or intrinsic's template, a memo or code."""
     if type(value) is CodeType:
         yield from _subroutines.get(value, ())
     elif type(value) is functools._lru_cache_wrapper and value in _memos:

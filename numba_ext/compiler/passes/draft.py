@@ -31,7 +31,8 @@ class Draft:
         """Whether any function, even just a callee, has debug or line information."""
         return any(map(has_line_tables, self.modules))
 
-    def as_text(self) -> Lowered:
+    def finish(self) -> Lowered:
+        """Print the modules, which ends the passes on llvmlite's objects."""
         return Lowered(
             self.entry.name,
             tuple(map(str, self.modules)),

@@ -139,7 +139,7 @@ class Raw:
         return self._value.format_string(raw=True)
 
 
-def _after(value: gdb.Value, offset: int, count: int) -> bytes | None:
+def _slot_bytes(value: gdb.Value, offset: int, count: int) -> bytes | None:
     """Return `count` bytes of a variable's slot, from `offset`.
 
     None for a copy, which has no slot.
@@ -152,7 +152,8 @@ def _after(value: gdb.Value, offset: int, count: int) -> bytes | None:
 
 def _local(value: gdb.Value, _: str) -> Any:
     kind = value.type.target()
-    if _after(value, kind.sizeof, 1) == b"\0" and not any(_after(value, 0, kind.sizeof) or ()):
+    flag = _slot_bytes(value, kind.sizeof, 1)
+    if flag == b"\0" and not any(_slot_bytes(value, 0, kind.sizeof) or ()):
         return UNBOUND
     return to_python(value.cast(kind))
 
@@ -160,7 +161,7 @@ def _local(value: gdb.Value, _: str) -> Any:
 def _number(value: gdb.Value, names: str) -> Any:
     kind = value.type.target()
     wide = to_python(value.cast(kind))
-    rest = _after(value, 8, 16)
+    rest = _slot_bytes(value, 8, 16)
     if rest is None or not rest[0]:
         return UNBOUND if rest and not wide else wide
     dtype = names.split(",")[rest[0] - 1].strip()

@@ -6,7 +6,7 @@ the parameter.
 
 import ctypes
 import enum
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from numba_ext._numba.api import NumbaError, Type, typeof, types
@@ -27,11 +27,6 @@ _SIMPLE_TYPES = {
 def blame(error: TypeError | OverflowError, kernel: str, parameter: str) -> Exception:
     kind = OverflowError if isinstance(error, OverflowError) else TypeError
     return kind(f"{kernel}: '{parameter}' {error}")
-
-
-def rebuilt(original: tuple[Any, ...], items: Iterable[Any]) -> tuple[Any, ...]:
-    """Return `items` as the same kind of tuple as `original`."""
-    return original._make(items) if hasattr(original, "_make") else tuple(items)
 
 
 def type_of(resolved: Any) -> Type:

@@ -13,9 +13,9 @@ from cuda.core.utils import StridedMemoryView
 
 from numba_ext._numba import memory
 from numba_ext._numba.api import Type, config, has_own_typing, typeof, types
+from numba_ext._numba.type_kinds import tuple_like
 from numba_ext.runtime import streams
 from numba_ext.runtime.arguments.arrays import Array, element_of, host_array
-from numba_ext.runtime.arguments.matching import rebuilt
 
 _SCALARS = (int, float, complex, np.number, type(None))
 _BUILT_IN = (np.ndarray, np.void, memory.DeviceNDArrayBase)
@@ -238,7 +238,7 @@ def resolve(value: Any, keeps_own_types: bool = False) -> Any:
     if isinstance(value, _SCALARS):
         return value
     if isinstance(value, tuple):
-        return rebuilt(value, (resolve(item, keeps_own_types) for item in value))
+        return tuple_like(value, (resolve(item, keeps_own_types) for item in value))
     if isinstance(value, memory.ArgHint):
         directions = memory.hint_directions(value)
         resolved = value if directions is None else resolve(value.value, keeps_own_types)

@@ -27,17 +27,17 @@ class Transfer:
         self._compact: np.ndarray | None = None
         first = views[0]
         assert first.host is not None
-        self._bound()
+        self._find_range()
         is_sparse = self._end - self._start > 2 * first.host.nbytes and 0 not in first.strides
         geometries = {(view.address, view.shape, view.strides, view.element) for view in views}
         if len(geometries) == 1 and (is_sparse or not first.is_aligned()):
             self._compact = np.array(first.host, order="F" if first.is_contiguous("F") else "C")
             for view in views:
                 view.address, view.strides = self._compact.ctypes.data, self._compact.strides
-            self._bound()
+            self._find_range()
         self._offsets = [view.address - self._start for view in views]
 
-    def _bound(self) -> None:
+    def _find_range(self) -> None:
         starts, ends = zip(*(view.byte_bounds() for view in self.views), strict=True)
         self._start, self._end = min(starts), max(ends)
 

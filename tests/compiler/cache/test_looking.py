@@ -14,7 +14,7 @@ from numba_ext.compiler.cache.fingerprint import Fingerprint, snapshot_of
 HOOKS = """__bool__ __call__ __contains__ __dir__ __eq__ __fspath__ __getattr__ __getattribute__
     __getitem__ __getnewargs__ __getstate__ __iter__ __len__ __reduce__ __reduce_ex__ __repr__
     __str__ get items keys values"""
-PROPERTIES = "__class__ __cuda_array_interface__ __name__ __wrapped__ py_func"
+PROPERTIES = "__class__ __name__ __wrapped__ py_func"
 BASES = [object, dict, list, tuple, set, str, int, float, bytes, types.SimpleNamespace]
 PLACES = {
     "alone": lambda x: x,
@@ -64,6 +64,16 @@ def test_no_hook_is_called(base, place):
     digests = [look_at(each) for each in subjects]
     assert calls == []
     assert None not in digests
+
+
+def test_a_gpu_array_is_known_without_asking_for_its_interface():
+    calls = []
+
+    class OnGpu:
+        __cuda_array_interface__ = property(calls.append)
+
+    assert look_at(OnGpu()) is None
+    assert calls == []
 
 
 def test_a_modules_hooks_are_not_called():
