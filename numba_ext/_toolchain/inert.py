@@ -4,16 +4,23 @@
 `inspect.getattr_static` compares classes with `==`, from Python 3.12 on.
 """
 
+import abc
 import contextlib
 import types
-from typing import Any
+from typing import Any, get_args
 
 _FIELDS = (types.MemberDescriptorType, types.GetSetDescriptorType)
 _ABSENT = object()
 
 
 def is_a(value: object, kinds: Any) -> bool:
-    return issubclass(type(value), kinds)
+    """Whether the class of `value` derives from `kinds`: a class, or a tuple or union of them."""
+    kind = type(value)
+    if type(kind) is type or type(kind) is abc.ABCMeta:
+        return issubclass(kind, kinds)
+    # An abstract base would put it in a set, which calls its metaclass's hash and comparison.
+    bases = kinds if type(kinds) is tuple else get_args(kinds) or (kinds,)
+    return any(type.__subclasscheck__(base, kind) for base in bases)
 
 
 def plain_class(value: object) -> type | None:
