@@ -255,6 +255,8 @@ def write(path, made):
 def main(tree, output, *names):
     assert Path(nx.__file__).is_relative_to(tree), f"{nx.__file__} is not from {tree}"
     warnings.simplefilter("ignore")
+    # A record's part in a symbol is Numba's count of types so far, which any import can change.
+    types.Record.mangling_args = property(lambda record: ("Record", (record.size,)))
     for each in CASES:
         if not names or any(name in each.__name__ for name in names):
             folder = Path(output, each.__name__)

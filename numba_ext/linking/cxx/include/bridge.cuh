@@ -36,10 +36,10 @@ template <class A, class D> __device__ __nx_inline decltype(auto) pass(Wire<D> w
         return static_cast<T>(wire);
     else if constexpr (is_half<D>)
         return static_cast<T>(*(D *)wire);
-    else if constexpr (is_reference<A> && !(is_pointer<T> && same<bare<Referent<D>>, void>))
+    else if constexpr (is_reference<A> && !is_pointer<T>)
         return *(T *)wire;
-    // What is left takes the address itself, or a copy of what is there. A reference to a pointer
-    // takes the address when Python's pointer does not say what it points to.
+    else if constexpr (is_reference<A> && !same<bare<Referent<D>>, void>)
+        return *(T *)wire;  // A reference to a pointer, and Python gave that pointer's address.
     else if constexpr (is_pointer<T>)
         return (T)wire;
     else
