@@ -1,5 +1,6 @@
 """The time to a kernel's first result, in new processes, beside numba-cuda and Triton.
 
+It also times what importing the package costs a program that only uses plain `cuda.jit`.
 Needs a GPU, PyTorch and Triton. Exits with 1 if a target is missed.
 """
 
@@ -85,6 +86,25 @@ PROGRAMS = {
     "numba-cuda": PLAIN,
     "Triton": None,
 }
+CHAIN_LENGTH = 400
+# Each function has a signature and calls the one before, so each is compiled where it is defined.
+CHAIN = f"""
+    import sys, time
+    from numba import cuda
+
+    started = time.perf_counter()
+    if sys.argv[1] == "imported":
+        import numba_ext
+
+    def after(earlier):
+        return cuda.jit("float32(float32)", device=True)(lambda x: earlier(x) + x)
+
+    function = abs
+    for _ in range({CHAIN_LENGTH}):
+        function = after(function)
+    cuda.compile_ptx(lambda x: function(x), "float32(float32)", device=True)
+    print(time.perf_counter() - started)
+"""
 
 
 def run(folder, name, cache=True, hits=0):
@@ -137,9 +157,22 @@ def measure(root, pool):
     return colds, hits
 
 
+def time_chains():
+    """Median seconds to compile the chain without the package and with it, all at once."""
+
+    def seconds(way):
+        return float(subprocess.check_output([sys.executable, "-c", textwrap.dedent(CHAIN), way]))
+
+    ways = ["alone", "imported"] * COLD_PROCESSES
+    with ThreadPoolExecutor(len(ways)) as pool:
+        times = list(pool.map(seconds, ways))
+    return statistics.median(times[::2]), statistics.median(times[1::2])
+
+
 def main():
     with tempfile.TemporaryDirectory() as root, ThreadPoolExecutor(4) as pool:
         colds, hits = measure(Path(root), pool)
+    alone, imported = time_chains()
 
     def median(samples, column):
         return statistics.median(sample[column] for sample in samples)
@@ -154,11 +187,16 @@ def main():
     for count, times in (("10", few), ("1,000", many)):
         spread = f"{times[0]:.1f} to {times[-1]:.1f}"
         print(f"a hit at {count} entries: {statistics.median(times):.1f} ms ({spread})")
+    print(
+        f"{CHAIN_LENGTH} plain device functions: {alone:.1f} s, and {imported:.1f} s "
+        f"with the package imported ({imported / alone:.2f})"
+    )
 
     met = {f"{x}: a hit in 1/20": ratios[x] >= 20 for x in PROGRAMS if x.startswith("numba_ext")}
     met["import and define in 30 ms"] = median(hits["numba_ext"], 0) <= 30
     # Equal times differ by noise, so this asks whether the runs at 10 reach the median at 1,000.
     met["1,000 entries as fast as 10"] = statistics.median(many) <= few[-1]
+    met["importing costs a plain program 5%"] = imported <= 1.05 * alone
     print("missed:", "; ".join(name for name in met if not met[name]) or "nothing")
     return not all(met.values())
 
