@@ -2,7 +2,7 @@
 
 import functools
 import sys
-from collections.abc import Iterator
+from collections import ChainMap
 from typing import Any
 
 from numba.cuda.descriptor import cuda_target
@@ -23,14 +23,28 @@ def entry_lists() -> list[list[Any]]:
     return _lists_of(tuple(dict.fromkeys([*_module_registries(len(sys.modules)), *installed])))
 
 
-def handlers() -> Iterator[tuple[Any, Any]]:
-    """Yield each data model, `typeof` implementation and rewrite, after what it is for."""
-    yield from cuda_target.target_context.data_model_manager._handlers.items()
+def handlers() -> tuple[list[Any], list[Any]]:
+    """Return what each data model, `typeof` implementation and rewrite is for, and those things."""
+    tables = _layers(cuda_target.target_context.data_model_manager._handlers)
     for package in ("numba.core", "numba.cuda"):
         if typeof := sys.modules.get(f"{package}.typing.typeof"):
-            yield from typeof.typeof_impl.registry.items()
+            tables.append(typeof.typeof_impl.registry)
+    keys, values = [], []
+    for table in tables:
+        keys += table.keys()
+        values += table.values()
     rewrites = sys.modules["numba.cuda.core.rewrites.registry"].rewrite_registry.rewrites
-    yield from ((kind, each) for kind in sorted(rewrites) for each in rewrites[kind])
+    for kind in sorted(rewrites):
+        keys += [kind] * len(rewrites[kind])
+        values += rewrites[kind]
+    return keys, values
+
+
+def _layers(table: Any) -> list[Any]:
+    """Return the dictionaries behind a ChainMap, which are many times quicker to read."""
+    if not isinstance(table, ChainMap):
+        return [table]
+    return [layer for each in table.maps for layer in _layers(each)]
 
 
 def attribute_typed_by(entry: Any) -> str | None:

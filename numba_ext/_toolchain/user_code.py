@@ -123,6 +123,6 @@ def unwrapped(function: Any) -> list[FunctionType]:
 def is_users(function: Any) -> bool:
     if type(function) is functools.partial:
         return any(map(is_users, (function.func, *function.args, *function.keywords.values())))
-    if type(function) is not FunctionType:
+    if type(function) is not FunctionType or not function.__closure__:
         return not is_trusted(home_of(function))
     return not all(is_trusted(home_of(each)) for each in unwrapped(function))

@@ -1,5 +1,6 @@
 """What Numba's own objects consist of, without the state that compiling leaves in them."""
 
+import functools
 from typing import Any
 
 from llvmlite import ir
@@ -56,8 +57,12 @@ def code_options(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def settings() -> dict[str, object]:
-    """Return Numba's configuration, as the next compile will see it."""
-    config.reload_config()
+    """Return the parts of Numba's configuration that can change a kernel's code."""
+    values = vars(config)
+    return {name: values[name] for name in _active_among(tuple(values))}
+
+
+@functools.lru_cache(1)
+def _active_among(names: tuple[str, ...]) -> list[str]:
     idle = tuple(_IDLE_SETTINGS.split())
-    names = (x for x in sorted(vars(config)) if x.isupper() and not x.startswith(idle))
-    return {name: getattr(config, name) for name in names}
+    return [name for name in sorted(names) if name.isupper() and not name.startswith(idle)]

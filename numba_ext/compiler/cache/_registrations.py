@@ -5,7 +5,8 @@ No kernel refers to these, so they are found by what they are for.
 
 import functools
 import itertools
-from collections.abc import Iterable, Iterator
+import operator
+from collections.abc import Iterable
 from types import FunctionType
 from typing import Any, NamedTuple
 
@@ -13,6 +14,9 @@ from numba_ext._numba import callees, registries
 from numba_ext._numba.api import types
 from numba_ext._toolchain.inert import is_a, of_class
 from numba_ext._toolchain.user_code import home_of, is_trusted, is_users, label_of, unwrapped
+
+# Numba's thousands of registrations are for a few hundred objects.
+_trusted_keys: dict[int, object] = {}
 
 
 class Registration(NamedTuple):
@@ -83,16 +87,15 @@ class _Scanner:
         self._latest = Registrations(())
 
     def scan(self) -> Registrations:
-        lists, handlers = registries.entry_lists(), list(itertools.chain(*registries.handlers()))
-        sizes, has_news = list(map(len, lists)), False
-        if [*map(id, handlers)] != [*map(id, self._handlers)]:
-            pairs = zip(handlers[::2], handlers[1::2], strict=True)
-            relevant = (pair for pair in pairs if any(map(is_users, pair)))
-            self._by_handlers = [Registration(tuple(_anchors(x[0])), x) for x in relevant]
+        lists, (keys, values) = registries.entry_lists(), registries.handlers()
+        sizes, handlers, has_news = list(map(len, lists)), keys + values, False
+        if not _is_same(handlers, self._handlers):
+            relevant = (x for x in zip(keys, values, strict=True) if any(map(is_users, x)))
+            self._by_handlers = [Registration(_anchors(x[0]), x) for x in relevant]
             self._handlers, has_news = handlers, True
         if has_news or sizes != self._sizes:
             found = [*itertools.chain(*map(self._read_list, lists)), *self._by_handlers]
-            if [*map(id, found)] != [*map(id, self._latest.listed)]:
+            if not _is_same(found, self._latest.listed):
                 self._latest = Registrations(found)
             self._sizes = sizes
         return self._latest
@@ -108,6 +111,10 @@ class _Scanner:
 registrations = _Scanner().scan
 
 
+def _is_same(first: list[Any], second: list[Any]) -> bool:
+    return len(first) == len(second) and all(map(operator.is_, first, second))
+
+
 def _read(entry: Any) -> Registration | None:
     if isinstance(entry, type):
         keys, is_relevant = getattr(entry, "key", None), _is_users_template(entry)
@@ -117,10 +124,10 @@ def _read(entry: Any) -> Registration | None:
         is_relevant = any(map(_is_users_template, templates)) if templates else is_users(keys)
     else:
         keys = entry[1:]
-        is_relevant = not _is_derived(entry) and (is_users(entry[0]) or _has_anchors(keys))
+        is_relevant = (is_users(entry[0]) or bool(_anchors(keys))) and not _is_derived(entry)
     if not is_relevant:
         return None
-    anchors = tuple(_anchors(keys))
+    anchors = _anchors(keys)
     return Registration(anchors, entry, None if anchors else _word(entry, keys))
 
 
@@ -139,7 +146,7 @@ def _is_users_template(template: type) -> bool:
     if not (is_trusted(template.__module__) and is_trusted(template.__mro__[1].__module__)):
         return True
     typers = (getattr(template, name) for name in vars(template).keys() & registries.TYPERS)
-    return any(map(is_users, typers)) or _has_anchors(getattr(template, "key", None))
+    return any(map(is_users, typers)) or bool(_anchors(getattr(template, "key", None)))
 
 
 def _is_derived(lowering: tuple[Any, ...]) -> bool:
@@ -152,18 +159,21 @@ def _is_derived(lowering: tuple[Any, ...]) -> bool:
     return is_ours or lowering[0] is lowering[1]
 
 
-def _anchors(key: Any) -> Iterator[object]:
-    if type(key) is tuple:
-        for item in key:
-            yield from _anchors(item)
-    elif not is_trusted(home_of(key)):
-        has_identity = is_a(key, type | FunctionType) or not _defines_equality(type(key))
-        yield key if has_identity else type(key)
+def _anchors(key: Any) -> tuple[object, ...]:
+    """Return the user's functions and classes in what a registration is for."""
+    found: tuple[object, ...] = ()
+    for item in key if type(key) is tuple else (key,):
+        if id(item) in _trusted_keys:
+            continue
+        if type(item) is tuple:
+            found += _anchors(item)
+        elif is_trusted(home_of(item)):
+            _trusted_keys[id(item)] = item
+        else:
+            has_identity = is_a(item, type | FunctionType) or not _defines_equality(type(item))
+            found += (item if has_identity else type(item),)
+    return found
 
 
 def _defines_equality(kind: type) -> bool:
     return any("__eq__" in of_class(base, "__dict__") for base in of_class(kind, "__mro__")[:-1])
-
-
-def _has_anchors(key: Any) -> bool:
-    return bool([*_anchors(key)])

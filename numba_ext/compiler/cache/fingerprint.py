@@ -6,6 +6,7 @@ Nothing here needs Numba's registries loaded, or runs the code of a user's objec
 import enum
 import functools
 import gc
+import operator
 import os
 import struct
 import sys
@@ -34,8 +35,9 @@ _SHARE_OF_OTHERS = 1 / 32
 
 _SPELLED = (type(None), bool, str, range, types.EllipsisType, types.NotImplementedType)
 _SELF_DESCRIBING = (*_SPELLED, int, float, complex, bytes)
-_CODE_FIELDS = """co_argcount co_cellvars co_code co_consts co_exceptiontable co_flags co_freevars
+_CODE_FIELDS = """co_argcount co_cellvars co_code co_exceptiontable co_flags co_freevars
     co_kwonlyargcount co_name co_names co_posonlyargcount co_varnames"""
+_plain_fields = operator.attrgetter(*_CODE_FIELDS.split())
 
 
 class Purpose(enum.Enum):
@@ -82,7 +84,7 @@ class Fingerprint:
             place = f"{os.path.abspath(code.co_filename)}:{code.co_firstlineno}"
             self._tokens += place, code.co_linetable
         self.linked = self.read_links()
-        self.digest = store.digest([*self._tokens, *self.linked])
+        self.digest = store.digest([repr(self._tokens), *self.linked])
 
     def read_links(self) -> list[bytes]:
         """Return a digest of each link, with its files as they are now."""
@@ -98,8 +100,8 @@ class Fingerprint:
                 done += 1
             if self._purpose is Purpose.TRIAL:
                 return
-            # Asked each time, since an import on the way may have registered more.
-            self._registered = registrations()
+            if self._purpose is Purpose.KEY:
+                self._registered = registrations()  # An import on the way may have added some.
             candidates = self._registered.candidates(self.objects)
             left = [each for each in candidates if _identity(each) not in taken]
             words = self._words() if any(each.word for each in left) else set()
@@ -168,7 +170,7 @@ class Fingerprint:
         elif kind in (float, complex):
             tokens += kind.__name__, struct.pack("dd", value.real, value.imag)
         elif kind in (bytes, bytearray):
-            tokens += kind.__name__, bytes(value)
+            tokens += kind.__name__, store.digest([bytes(value)])
         elif kind in (tuple, list, set, frozenset):
             tokens += kind.__name__, str(len(value))
             for item in value if kind in (tuple, list) else sorted(value, key=_order):
@@ -187,7 +189,8 @@ class Fingerprint:
             self._trail = outer
         elif kind is types.CodeType:
             self.codes.append(value)
-            self._add(tuple(getattr(value, name) for name in _CODE_FIELDS.split()))
+            tokens += "code", repr(_plain_fields(value))
+            self._add(value.co_consts)
         elif kind is Linked and is_a(value.item, str | bytes | os.PathLike):
             tokens += "link", str(len(self.links))
             self.links.append(value.item)

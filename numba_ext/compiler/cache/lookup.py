@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
+from numba_ext._numba.api import config
 from numba_ext._toolchain import identity, store
 from numba_ext._toolchain.store import Uncacheable
 from numba_ext.compiler.cache import _numba_objects, records, stored_builds
@@ -44,6 +45,7 @@ def _examine(request: Request) -> tuple[Fingerprint, bytes]:
 
     The digest covers all that can change the code, bar the toolchain.
     """
+    config.reload_config()  # The compiler would, before it began.
     settings = {"EXT_DUMP_DIR": os.environ.get("NUMBA_EXT_DUMP_DIR"), **_numba_objects.settings()}
     dumps = [
         x for x in settings if x.startswith(("DUMP_", "EXT_DUMP_", "ANNOTATE")) and settings[x]

@@ -155,11 +155,15 @@ def test_both_paths_convert_scalars_identically(data, declared):
     )
     signature = [types.int8, getattr(types, declared)]
     first = 1, data.draw(family)
-    table, reference, _ = taught(first, signature)
+    table, reference, learned = taught(first, signature)
+    if reference:
+        own, wanted = reference.types[1], signature[1]
+        is_usual = own in (types.int64, types.float64) and declared in ("float32", "float64")
+        assert learned or not (own == wanted or is_usual or declared in INTEGERS)
     for later in first, *((1, data.draw(family)) for _ in range(4)):
         again = python_path(later, signature)
         # A plan is for one kind of value, and Python's integers are int64 or uint64 by their size.
-        is_planned = reference and again and again.types == reference.types
+        is_planned = learned and again and again.types == reference.types
         packed = table.pack(*later)
         if is_planned or packed is not None:
             assert packed == again.buffer
