@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from numba_ext._numba.typed_ir import analysis, numba_ir
 from numba_ext._toolchain.user_code import is_trusted_file
-from numba_ext.debug._versions import Variables, is_join
+from numba_ext.debug._versions import Blocks, Variables, is_join
 
 
 class Place(NamedTuple):
@@ -43,10 +43,18 @@ def find_places(variables: Variables, start: Any, def_line: int) -> Iterator[tup
     for label, block in variables.blocks.items():
         # What the source does not spell takes its neighbour's line, so stepping never jumps.
         lines = [spelled(inst) for inst in block.body]
+        if any(lines[:-1]) and _falls_through(block, variables.blocks):
+            lines[-1] = None
         line = first = next(filter(None, lines), line)
         for inst, own in zip(block.body, lines, strict=True):
             line = own or line
             yield id(inst), with_copy(line, label, line == first)
+
+
+def _falls_through(block: Any, blocks: Blocks) -> bool:
+    """Whether a block ends with a jump that Numba added, which has the line of its target."""
+    jump = block.terminator
+    return isinstance(jump, numba_ir.jump_types) and jump.loc.line == blocks[jump.target].loc.line
 
 
 def _continues(graph: Any, label: int, earlier: int, is_first: bool) -> bool:
