@@ -150,6 +150,20 @@ def test_each_copy_of_a_line_has_a_scope_to_break_in():
     assert len(dwarf.entries(code, "DW_TAG_lexical_block")) == len(lines) - len(set(lines))
 
 
+def test_the_line_where_branches_join_is_no_copy():
+    def joining(a):
+        if a[1]:
+            a[0] = 1
+        else:
+            a[1] = 2
+        a[2] = a[0] + a[1] * a[3]
+        a[3] = a[2] + a[1] * a[0]
+
+    code = nx.compile(joining, FLOATS, debug=True).cubin
+    assert own_lines(code, joining) == [0, 1, 2, 4, 5, 6]
+    assert dwarf.entries(code, "DW_TAG_lexical_block") == []
+
+
 def test_inlined_code_keeps_its_file_and_its_names(tmp_path):
     path = tmp_path / "helpers.py"
     path.write_text("def helper(v):\n    t = v + 1\n    return t if t > 2 and v < 7 else v\n")

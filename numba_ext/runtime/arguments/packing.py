@@ -102,7 +102,8 @@ def _integer(value: Any, lowest: int, highest: int, dtype: str) -> Any:
 def _real(value: Any, dtype: str) -> Any:
     scalar_type = getattr(np, dtype)
     if type(value) is scalar_type:
-        return value
+        # cuda.core passes a float through a double, which changes a signalling NaN's bits.
+        return value if value == value else value.view(f"u{value.itemsize}")
     number = float(value)
     if dtype != "float64":
         try:

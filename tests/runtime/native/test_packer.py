@@ -162,8 +162,8 @@ def test_both_paths_convert_scalars_identically(data, declared):
         assert learned or not (own == wanted or is_usual or declared in INTEGERS)
     for later in first, *((1, data.draw(family)) for _ in range(4)):
         again = python_path(later, signature)
-        # A plan is for one kind of value, and Python's integers are int64 or uint64 by their size.
-        is_planned = learned and again and again.types == reference.types
+        # Integers from 2**63 up have a plan of their own.
+        is_planned = learned and again and (later is first or again.types[1] == own != types.uint64)
         packed = table.pack(*later)
         if is_planned or packed is not None:
             assert packed == again.buffer
@@ -184,6 +184,15 @@ def test_ranges_are_checked_at_every_launch(declared, first, fits, refused):
     table, _, _ = taught((first,), [declared])
     assert table.pack(fits) == python_path((fits,), [declared]).buffer
     assert table.pack(refused) is None
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "complex64"])
+def test_a_signalling_nan_keeps_its_bits_on_both_paths(dtype):
+    infinity = np.array([np.inf], dtype).tobytes()
+    bits = b"\1" + infinity[1:]
+    value = np.frombuffer(bits, dtype)[0]
+    table, reference, _ = taught((value,))
+    assert table.pack(value) == reference.buffer == bits
 
 
 def test_keywords_and_defaults():
