@@ -2,6 +2,7 @@
 
 import json
 import re
+import warnings
 from typing import NamedTuple
 
 COMMENT_OR_STRING = re.compile(
@@ -27,6 +28,16 @@ def decode(data: bytes) -> Decoded:
         # next line into a comment.
         text = re.sub(r"(?<=[\x81-\xfe])\\(?=\n)", "", tidy(data.decode("latin-1")))
         return Decoded(text, is_ambiguous=not without_comments(text).isascii())
+
+
+def warn_of_ambiguity(file: str) -> str:
+    """Warn that a file may be misread, and return the warning's text."""
+    message = (
+        f"{file} is not Unicode, and has text that is not ASCII outside its comments, which may "
+        "be misread. Save the file as UTF-8."
+    )
+    warnings.warn(message, stacklevel=1)
+    return message
 
 
 def tidy(text: str) -> str:

@@ -17,6 +17,8 @@ DISPATCHERS = (GpuDispatcher, CpuDispatcher)
 
 TEMPLATE_STATE = "_compiled_overloads _impl_cache _inline_overloads _overload_cache"
 """The attributes of a template that compiling fills in."""
+COMPILED_CALLS = "_impl_cache"
+"""The attribute that only the templates of overloads and intrinsics have."""
 
 
 def after_compiling(
@@ -90,9 +92,14 @@ def typer_of(template: type) -> Any:
     return getattr(template, "_overload_func", None) or getattr(template, "_definition_func", None)
 
 
+def definition_of(intrinsic: Any) -> tuple[object, ...]:
+    """Return the function and the options that an intrinsic was defined with."""
+    return intrinsic._defn, intrinsic._prefer_literal, dict(intrinsic._ctor_kwargs)
+
+
 def compiled_keys(template: type) -> list[Any]:
     """Return the keys of an overload's or intrinsic's calls that have code for the GPU."""
-    return [key for key in vars(template)["_impl_cache"] if _has_code(template, key)]
+    return [key for key in vars(template)[COMPILED_CALLS] if _has_code(template, key)]
 
 
 def _has_code(template: Any, key: Any) -> bool:

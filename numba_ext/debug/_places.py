@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from numba_ext._numba.typed_ir import analysis, numba_ir
 from numba_ext._toolchain.user_code import is_trusted_file
-from numba_ext.debug._versions import Blocks, Variables, is_join
+from numba_ext.debug._versions import Variables, is_join
 
 
 class Place(NamedTuple):
@@ -39,22 +39,23 @@ def find_places(variables: Variables, start: Any, def_line: int) -> Iterator[tup
         is_start = (inst.loc.filename, inst.loc.line) == (start.filename, start.line)
         return Place(inst.loc.filename, def_line if is_start else inst.loc.line)
 
+    def falls_through(jump: Any) -> bool:
+        """Whether it is a jump that Numba added, which has the line of the code that follows."""
+        if not isinstance(jump, numba_ir.jump_types):
+            return False
+        following = variables.blocks[jump.target].body
+        return spelled(jump) == next(filter(None, map(spelled, following)), None)
+
     line = Place(start.filename, def_line)
     for label, block in variables.blocks.items():
         # What the source does not spell takes its neighbour's line, so stepping never jumps.
         lines = [spelled(inst) for inst in block.body]
-        if any(lines[:-1]) and _falls_through(block, variables.blocks):
+        if any(lines[:-1]) and falls_through(block.terminator):
             lines[-1] = None
         line = first = next(filter(None, lines), line)
         for inst, own in zip(block.body, lines, strict=True):
             line = own or line
             yield id(inst), with_copy(line, label, line == first)
-
-
-def _falls_through(block: Any, blocks: Blocks) -> bool:
-    """Whether a block ends with a jump that Numba added, which has the line of its target."""
-    jump = block.terminator
-    return isinstance(jump, numba_ir.jump_types) and jump.loc.line == blocks[jump.target].loc.line
 
 
 def _continues(graph: Any, label: int, earlier: int, is_first: bool) -> bool:

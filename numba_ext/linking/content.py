@@ -3,7 +3,6 @@
 import functools
 import hashlib
 import os
-import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from cuda.core import ObjectCode
 
 from numba_ext._binary import formats
-from numba_ext._binary.source_text import decode
+from numba_ext._binary.source_text import decode, warn_of_ambiguity
 from numba_ext._numba.linkables import LinkableCode
 from numba_ext.linking.source_settings import SourceSettings, StrPath
 
@@ -19,10 +18,6 @@ if TYPE_CHECKING:
     from numba_ext._binary.containers import Compiled
 
 _NO_SETTINGS = SourceSettings()
-_AMBIGUOUS = (
-    "{} is not Unicode, and has text that is not ASCII outside its comments. That is read as "
-    "Latin-1, which may not be what it means. Save the file as UTF-8."
-)
 
 
 @dataclass(eq=False)
@@ -92,10 +87,7 @@ class Content:
             raise TypeError(
                 f"{name} is {kind}; include_dirs, defines and options are for C++ source"
             )
-        doubts = tuple(_AMBIGUOUS.format(file) for file in ambiguous)
-        for doubt in doubts:
-            warnings.warn(doubt, stacklevel=1)
-        return cls(str(name), kind, data, settings, doubts)
+        return cls(str(name), kind, data, settings, tuple(map(warn_of_ambiguity, ambiguous)))
 
     @functools.cached_property
     def compiled(self) -> "Compiled":

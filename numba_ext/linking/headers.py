@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from numba_ext._binary import formats
-from numba_ext._binary.source_text import decode, without_comments
+from numba_ext._binary.source_text import decode, warn_of_ambiguity, without_comments
 from numba_ext._errors import LinkError
 from numba_ext._toolchain.store import Uncacheable
 
@@ -103,7 +103,10 @@ def outside_headers(
                 seen.add(_place(path))
                 data = formats.read_file(path)
                 found += [spelling, data]
-                waiting.append((decode(data).text.encode(), os.path.dirname(path)))
+                decoded = decode(data)
+                if decoded.is_ambiguous:
+                    warn_of_ambiguity(path)
+                waiting.append((decoded.text.encode(), os.path.dirname(path)))
     return found
 
 

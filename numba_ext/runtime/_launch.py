@@ -123,9 +123,9 @@ class Launch:
         self.uses_extensions = bool(kernel.extensions) or has_hint
         if self.uses_extensions:
             self.leaves = self._handle_extensions(values)
+            self._current = _current_streams([value for _, _, value in self.leaves])
         else:
             self.leaves = leaves_of((x.name for x in kernel.parameters), kernel.argtypes, resolved)
-            self._current = _current_streams([value for _, _, value in self.leaves])
 
     def run(self) -> None:
         kernel, stream = self._kernel, self._stream

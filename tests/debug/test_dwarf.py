@@ -164,6 +164,18 @@ def test_the_line_where_branches_join_is_no_copy():
     assert dwarf.entries(code, "DW_TAG_lexical_block") == []
 
 
+def test_an_endless_loop_has_its_line():
+    def endless(a):
+        a[0] = 1
+        while True:
+            a[1] += 1
+            if a[1] < 5:
+                continue
+            return
+
+    assert 2 in own_lines(nx.compile(endless, FLOATS, debug=True).cubin, endless)
+
+
 def test_inlined_code_keeps_its_file_and_its_names(tmp_path):
     path = tmp_path / "helpers.py"
     path.write_text("def helper(v):\n    t = v + 1\n    return t if t > 2 and v < 7 else v\n")
@@ -306,10 +318,10 @@ def test_other_builds_get_nothing():
     assert "isspacep" in ptx(debug=True)
     assert (ptx(), ptx(lineinfo=True)) == before
     assert not re.search(r"isspacep|\.local|\.debug_info", "".join(before))
-    plain, _ = cuda.compile_all(
+    modules, _ = cuda.compile_all(
         plain, FLOATS, cc=(9, 0), debug=True, opt=False, output="ptx", device=False, abi="numba"
     )
-    assert "isspacep" not in "".join(plain)
+    assert "isspacep" not in "".join(modules)
 
 
 UNEDITED = """

@@ -62,6 +62,21 @@ def test_the_current_stream_of_the_arrays_library_is_used(increment, library):
     assert native_launches(increment) == 1
 
 
+@pytest.mark.parametrize("library", ["torch", "cupy"])
+def test_an_array_from_a_handler_is_ordered_with_its_current_stream(library):
+    class Unbox:
+        def prepare_args(self, numba_type, value, **_):
+            return numba_type, value[0] if isinstance(value, list) else value
+
+    increment = nx.jit("void(float32[::1], int64)", extensions=[Unbox()])(slow_increment)
+    x = zero(library)
+    with side_stream(library):
+        for expected in (2, 6):
+            increment[1, 1]([x], DELAY)
+            x *= 2
+            assert to_host(x)[0] == expected
+
+
 class ProtocolOnly:
     def __init__(self, stream):
         self.stream = stream

@@ -10,6 +10,7 @@ import importlib.util
 import sys
 import types
 import weakref
+from collections import OrderedDict, deque
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -39,7 +40,8 @@ _NATIVE_CONTENTS: dict[type, Callable[[Any], object]] = {
         (object, classmethod, functools.partial, property, staticmethod, types.SimpleNamespace),
         lambda value: None,
     ),
-    dict: lambda value: list(dict.items(value)),
+    dict: lambda value: list((OrderedDict if is_a(value, OrderedDict) else dict).items(value)),
+    deque: lambda value: (list(deque.__iter__(value)), vars(deque)["maxlen"].__get__(value)),
     list: list.copy,
 }
 # The ways that trusted modules have to reach a file, a GPU or unseen names. The first
@@ -147,7 +149,8 @@ def _attribute(value: Any, names: tuple[str, ...]) -> object:
         if user_code.is_trusted(_name_of(value)):
             return _trusted_attribute(value, names[index:])
         if type(value) is not types.ModuleType:
-            break  # Its class can compute any attribute from any other.
+            # Its class can compute any attribute from any other.
+            return value, namespace_of(value).get(name)
         if name not in vars(value):
             return "no attribute", name, vars(value).get("__getattr__")
         value = vars(value)[name]

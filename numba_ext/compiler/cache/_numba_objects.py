@@ -5,9 +5,8 @@ from typing import Any
 
 from llvmlite import ir
 
-from numba_ext._numba import externs
+from numba_ext._numba import callees, externs
 from numba_ext._numba.api import config, types
-from numba_ext._numba.callees import DISPATCHERS
 from numba_ext._numba.dispatch import declared_signatures
 from numba_ext._toolchain.inert import fields_of, is_a
 from numba_ext._toolchain.user_code import has_trusted_class
@@ -23,7 +22,7 @@ _IDLE_SETTINGS = """CACHE COLOR_SCHEME CPU_ CUDA_ARRAY_INTERFACE CUDA_DEALLOCS C
 def parts_of(value: Any) -> object:
     """Return what a dispatcher, a type or another of Numba's objects is made of, or else None."""
     kind = type(value)
-    if is_a(value, DISPATCHERS):
+    if is_a(value, callees.DISPATCHERS):
         return value.py_func, *settings_of(value)
     if not has_trusted_class(value):
         if not is_a(value, types.Type):
@@ -41,7 +40,7 @@ def parts_of(value: Any) -> object:
     if kind.__name__ == "Signature" and kind.__module__.startswith("numba."):
         return value.return_type, value.args, value.recvr
     if kind.__name__ == "_Intrinsic" and kind.__module__.startswith("numba."):
-        return value._defn, value._prefer_literal, dict(value._ctor_kwargs)
+        return callees.definition_of(value)
     return None
 
 

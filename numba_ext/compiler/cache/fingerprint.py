@@ -215,7 +215,7 @@ class Fingerprint:
             traits = ("nrt", "setup_callback", "teardown_callback")
             return "link", [bool(getattr(value, name, None)) for name in traits]
         if is_a(value, np.ndarray | np.generic):
-            return type(value), self._array(np.asarray(value))
+            return type(value), fields_of(value), self._array(np.asarray(value))
         if type(value) is types.FunctionType and self._is_stand_in(value):
             return value.__qualname__, value.__code__
         return ingredients_of(value, may_import=self._purpose is Purpose.KEY)

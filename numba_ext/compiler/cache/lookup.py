@@ -63,7 +63,7 @@ def _earlier_values(fingerprint: Fingerprint) -> Iterator[bytes | str]:
     reached = [*fingerprint.objects, *fingerprint.codes]
     numbers = {id(each): number for number, each in enumerate(reached)}
     for number, each in enumerate(reached):
-        for label, subject, earlier in list(records.records_of(each)):
+        for label, subject, earlier, is_dropped in list(records.records_of(each)):
             name = getattr(each, "__name__", None) or each.co_name
             if earlier is None:
                 raise Uncacheable(
@@ -72,6 +72,11 @@ def _earlier_values(fingerprint: Fingerprint) -> Iterator[bytes | str]:
                 )
             if earlier.is_same(snapshot_of(subject)):
                 continue
+            if is_dropped:
+                raise Uncacheable(
+                    f"{name} was recompiled with other values, which its callers may not have. "
+                    "Define it and them again."
+                )
             callees = [numbers.get(id(callee)) for callee in earlier.callees]
             if None in callees:
                 raise Uncacheable(

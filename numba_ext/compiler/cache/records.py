@@ -49,6 +49,8 @@ class Record(NamedTuple):
     subject: object
     snapshot: Snapshot | None
     """The subject as it was then. None if it had none, or was compiled before we watched."""
+    is_dropped: bool = False
+    """Whether `recompile` has dropped this code. Callers compiled before then still hold it."""
 
 
 TakeSnapshot = Callable[[object], Snapshot | None]
@@ -67,6 +69,9 @@ def watch(take_snapshot: TakeSnapshot) -> None:
 
     def device_function(dispatcher: Any, args: Any) -> None:
         if is_users(dispatcher.py_func):
+            earlier = _snapshots(dispatcher)
+            if args in earlier:
+                earlier[len(earlier)] = earlier[args]
             note(dispatcher, args)
 
     def template(owner: type, key: Any) -> None:
@@ -96,11 +101,13 @@ def records_of(value: Any) -> Iterator[Record]:
     elif type(value) is functools._lru_cache_wrapper and value in _memos:
         yield Record("memo", value.__wrapped__, _memos[value])
     elif is_a(value, callees.GpuDispatcher):
-        for args in callees.device_signatures(value) if is_users(value.py_func) else ():
-            yield Record(str(args), _subject(value), _snapshots(value).get(args))
+        current = callees.device_signatures(value) if is_users(value.py_func) else []
+        for args in dict.fromkeys([*current, *_snapshots(value)]):
+            snapshot = _snapshots(value).get(args)
+            yield Record(str(args), _subject(value), snapshot, is_dropped=args not in current)
     elif is_a(value, callees.DISPATCHERS):
         yield from records_of(callees.gpu_twin(value))
-    elif is_a(value, type) and "_impl_cache" in of_class(value, "__dict__"):
+    elif is_a(value, type) and callees.COMPILED_CALLS in of_class(value, "__dict__"):
         for key in callees.compiled_keys(value) if is_users(callees.typer_of(value)) else ():
             yield Record(str(key[1:3]), _subject(value), _snapshots(value).get(key))
 

@@ -83,7 +83,6 @@ def make(
             if request.options.debug
         ],
         "name": lowered.name,
-        "cooperative": lowered.cooperative,
         "needs": lowered.needs,
         "result": compile_results.describe(lowered.result),
         "errors": {},
@@ -114,7 +113,7 @@ def restore(entry: list[bytes], request: Request, fingerprint: Fingerprint) -> R
     link = tuple(fingerprint.links[number] for number in facts["callbacks"])
     result = compile_results.restore(facts["result"], facts["name"], request.arguments, exceptions)
     needs = LaunchNeeds(*facts["needs"])
-    lowered = Lowered(facts["name"], (), link, {}, facts["cooperative"], needs, result)
+    lowered = Lowered(facts["name"], (), link, {}, facts["result"]["cooperative"], needs, result)
     return Restored(request, lowered, facts, entry[1:])
 
 

@@ -1,4 +1,4 @@
-/* Handing a packed launch to the driver. The stream rules are those of _streams.py. */
+/* Handing a packed launch to the driver. The stream rules are those of streams.py. */
 #include "packer.h"
 
 /* Addresses come from cuda.bindings, so building needs no CUDA headers. */

@@ -1,5 +1,6 @@
 """What hits, what misses, and what is compiled without the cache. See also test_staleness.py."""
 
+import collections
 import functools
 import logging
 import math
@@ -18,6 +19,7 @@ from numba.cuda import extending, launchconfig, types
 
 import numba_ext as nx
 from numba_ext._toolchain import store
+from numba_ext.compiler.cache.fingerprint import Fingerprint
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
 SIGNATURE = "void(float32[::1])"
@@ -234,6 +236,52 @@ def test_a_change_behind_a_compiled_callee(inner, outer, caplog):
     assert THREE in build(replaced)[1]
     assert "with a function that has been replaced" in caplog.text
     assert FIVE in build(compiled_with(5))[1]
+
+
+@pytest.mark.parametrize("is_called_again", [False, True])
+def test_a_recompiled_callee_does_not_file_its_callers_old_code(is_called_again, caplog):
+    cell = """if True:
+        def store(x): x[0] = np.float32(N)
+        inner = nx.jit(store)
+        outer = nx.jit(lambda x: inner(x), device=True)
+        def kernel(x): outer(x)
+    """
+    kernel = run_cell(cell, N=3, nx=nx)
+    nx.compile(kernel, SIGNATURE)
+    kernel.__globals__["N"] = 5
+    inner = kernel.__globals__["inner"]
+    inner.recompile()
+    if is_called_again:
+        inner.overloads.clear()
+        nx.compile(lambda x: inner(x), SIGNATURE)
+    build(kernel)
+    assert "store was recompiled with other values" in caplog.text
+    is_hit, ptx = build(run_cell(cell, N=5, nx=nx))
+    assert not is_hit
+    assert str(np.float32(5).view(np.int32)) in ptx or "0x40A00000" in ptx
+
+
+def test_what_a_subclass_keeps_beside_its_base_counts():
+    class Ordered(collections.OrderedDict): ...
+
+    class Queue(collections.deque): ...
+
+    class Settings(type(sys)): ...
+
+    ordered, queue, settings = Ordered(a=1, b=2), Queue([1]), Settings("settings")
+    masked, settings.__size__ = np.ma.array([1, 2], mask=[0, 1]), 1
+
+    def reads():
+        return ordered, queue, masked, settings.__size__
+
+    changes = [
+        lambda: None,
+        lambda: ordered.move_to_end("a"),
+        lambda: queue.append(2),
+        lambda: masked.mask.fill(False),
+        lambda: setattr(settings, "__size__", 2),
+    ]
+    assert len({change() or Fingerprint(reads).digest for change in changes}) == len(changes)
 
 
 def test_compiling_one_kernel_leaves_the_key_of_the_next_alone():

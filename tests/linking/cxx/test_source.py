@@ -64,6 +64,13 @@ def test_a_string_in_a_code_page_is_read_as_latin_1_with_a_warning(
     assert THREE in ptx_of(library)
 
 
+def test_a_header_that_is_not_held_gets_the_warning_too(tmp_path):
+    (tmp_path / "text.h").write_bytes(SIZE_OF.format("ж").encode("cp1251"))
+    library = nx.Library.from_source("#include <text.h>", options=[f"-I{tmp_path}"])
+    with pytest.warns(UserWarning, match="text.h is not Unicode"):
+        ptx_of(library)
+
+
 def test_a_string_that_is_misread_and_does_not_compile_says_how_to_save_it(tmp_path):
     (tmp_path / "f.cu").write_bytes(SIZE_OF.format("表").encode("shift_jis"))
     with pytest.warns(UserWarning, match="not Unicode"):
