@@ -111,6 +111,32 @@ def lay_out(names: Iterable[str], numba_types: Iterable[Type]) -> tuple[Paramete
     return tuple(parameters)
 
 
+class Item(NamedTuple):
+    """An argument, or a part of a tuple among them, that is not itself a tuple."""
+
+    parameter: int
+    type: Type
+    fields: slice
+    """Where its fields are among all the kernel's."""
+
+
+def items_of(numba_types: Iterable[Type]) -> list[Item]:
+    items: list[Item] = []
+
+    def visit(parameter: int, numba_type: Type) -> None:
+        if isinstance(numba_type, types.BaseTuple):
+            for item in numba_type:
+                visit(parameter, item)
+        else:
+            start = items[-1].fields.stop if items else 0
+            end = start + len([*flatten("", numba_type)])
+            items.append(Item(parameter, numba_type, slice(start, end)))
+
+    for parameter, numba_type in enumerate(numba_types):
+        visit(parameter, numba_type)
+    return items
+
+
 def buffer_size(parameters: Iterable[Parameter]) -> int:
     ends = (field.offset + field.dtype.itemsize for each in parameters for field in each.fields)
     return max(ends, default=0)

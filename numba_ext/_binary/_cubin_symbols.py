@@ -42,6 +42,15 @@ def cubin_symbols(elf: Elf) -> Iterator[Symbol]:
             yield Symbol(name, "variable", binding, body=(size, value))
 
 
+def variables_of(elf: Elf) -> Iterator[tuple[str, str]]:
+    """Yield the name of each variable that a linked cubin defines, and that of its section."""
+    for table in (section for section in elf.sections if section.name == ".symtab"):
+        strings = bytes(elf.sections[table.link].data)
+        for at, info, _, home, _, _ in _SYMBOL.iter_unpack(table.data):
+            if info & 0xF in _VARIABLE_TYPES and home < len(elf.sections):
+                yield string_at(strings, at), elf.sections[home].name
+
+
 def _machine_code(sections: dict[str, Section], name: str) -> object:
     """Return a function's machine code, to compare with another definition's.
 

@@ -6,6 +6,7 @@ pickling and launch-sensitive compiler extensions keep working.
 
 import abc
 import contextlib
+import functools
 from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Any, Self
@@ -28,8 +29,29 @@ class ConfigurationBase(dispatcher._LaunchConfiguration):
     _kernel_launch_config_sensitive = None
 
 
+def _of_best_variant(name: str) -> Any:
+    """Return one of numba-cuda's reports on a kernel, about the variant that most launches use."""
+    inherited = getattr(dispatcher._Kernel, name)
+    if isinstance(inherited, property):
+        return property(lambda self: inherited.__get__(self._best))
+    return functools.wraps(inherited)(lambda self, *args, **kw: inherited(self._best, *args, **kw))
+
+
 class KernelBase(dispatcher._Kernel):
-    """A kernel whose machine code does not come from numba-cuda's linker."""
+    """A kernel whose machine code does not come from numba-cuda's linker.
+
+    Its library has the code for any arguments, since whoever launches that checks nothing.
+    """
+
+    regs_per_thread = _of_best_variant("regs_per_thread")
+    const_mem_size = _of_best_variant("const_mem_size")
+    shared_mem_per_block = _of_best_variant("shared_mem_per_block")
+    max_threads_per_block = _of_best_variant("max_threads_per_block")
+    local_mem_per_thread = _of_best_variant("local_mem_per_thread")
+    inspect_asm = _of_best_variant("inspect_asm")
+    inspect_lto_ptx = _of_best_variant("inspect_lto_ptx")
+    inspect_sass = _of_best_variant("inspect_sass")
+    inspect_sass_cfg = _of_best_variant("inspect_sass_cfg")
 
     def __init__(self, function: Any, result: Any, entry: str, options: dict[str, Any]) -> None:
         self.py_func, self.signature = function, result.signature
@@ -43,20 +65,34 @@ class KernelBase(dispatcher._Kernel):
         self._type_annotation = result.type_annotation
         self.objectmode, self.entry_point = False, None
         self.launch_config_sensitive = is_for_one_configuration(result)
+        self._codelibrary = self._connected(result.library, is_general=True)
 
-        # Every inherited method reaches machine code through these.
-        library = self._codelibrary = result.library
-        library.get_cufunc = self._numba_function
-        library.get_cubin = lambda cc=None: ObjectCode.from_cubin(self._current_build().cubin)
-        library.get_lto_ptx = lambda cc=None: self._current_build().ptx
-        library.get_linkerinfo = lambda cc=None: self._current_build().log
+    @functools.cached_property
+    def _best(self) -> SimpleNamespace:
+        library = self._codelibrary
+        twin = library.codegen.create_library(library.name, nvvm_options=library._nvvm_options)
+        twin._llvm_strs = list(self._optimised_ir() or library.llvm_strs)
+        return SimpleNamespace(_codelibrary=self._connected(twin, is_general=False))
+
+    def _connected(self, library: Any, is_general: bool) -> Any:
+        """Give a library our machine code. Every inherited method reaches it through these."""
+        build = functools.partial(self._current_build, is_general)
+        library.get_cufunc = functools.partial(self._numba_function, is_general)
+        library.get_cubin = lambda cc=None: ObjectCode.from_cubin(build().cubin)
+        library.get_lto_ptx = lambda cc=None: build().ptx
+        library.get_linkerinfo = lambda cc=None: build().log
+        return library
 
     @abc.abstractmethod
-    def _numba_function(self) -> Any:
+    def _optimised_ir(self) -> tuple[str, ...]:
+        """The modules of the best variant, or none if the optimiser did not run."""
+
+    @abc.abstractmethod
+    def _numba_function(self, is_general: bool) -> Any:
         """numba-cuda's handle on this kernel in the current context."""
 
     @abc.abstractmethod
-    def _current_build(self) -> Any:
+    def _current_build(self, is_general: bool) -> Any:
         """The build for the current GPU."""
 
 

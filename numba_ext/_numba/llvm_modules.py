@@ -49,11 +49,19 @@ def externals_of(modules: Iterable[ir.Module]) -> dict[str, ir.FunctionType]:
     }
 
 
+def size_of(kind: ir.Type) -> int:
+    return int(kind.get_abi_size(binding.create_target_data(nvvm.NVVM().data_layout)))
+
+
+def is_environment(variable: ir.GlobalVariable) -> bool:
+    """Whether it is the pointer that Numba gives each function, which only the CPU uses."""
+    return bool(variable.name.startswith("_ZN08NumbaEnv"))
+
+
 def static_shared_bytes(modules: Iterable[ir.Module]) -> int:
     """Return the size of their shared arrays, with the most padding that those could need."""
-    layout = binding.create_target_data(nvvm.NVVM().data_layout)
     return sum(
-        variable.value_type.get_abi_size(layout) + (variable.align or 1) - 1
+        size_of(variable.value_type) + (variable.align or 1) - 1
         for module in modules
         for variable in module.global_values
         if getattr(variable, "addrspace", 0) == SHARED_SPACE

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from numba_ext._numba.api import global_compiler_lock
+from numba_ext.compiler.assumptions import Variant
 from numba_ext.compiler.options import Options
 from numba_ext.compiler.request import Request
 
@@ -31,4 +32,5 @@ def build(request: Request) -> "Build | Restored":
 def _start(request: Request) -> "Build":
     from numba_ext.compiler.pipeline import Build, lower
 
-    return Build(request.title, lower(request), request.options, request.arch)
+    first = Build(request.title, lower(request), request.options, request.arch)
+    return first if request.variant is Variant.GENERAL else first.for_variant(request.variant)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from llvmlite import ir
 
 from numba_ext._abi import LaunchNeeds
+from numba_ext.compiler.assumptions import Variant
 
 
 class Lowered(NamedTuple):
@@ -21,3 +22,6 @@ class Lowered(NamedTuple):
     """numba-cuda's own compile result."""
     why_not_portable: str | None = None
     """Why the code is good only in this process, or only for this launch."""
+    variant: Variant = Variant.GENERAL
+    draft: Any = None
+    """What the other variants are written from."""

@@ -85,6 +85,12 @@ class Options(NamedTuple):
         return (config.OPT != 0 and not self.debug) if self.opt is None else bool(self.opt)
 
     @property
+    def uses_optimiser(self) -> bool:
+        """Whether our own optimiser runs before NVVM's."""
+        is_allowed = os.environ.get("NUMBA_EXT_OPTIMIZE") != "0"
+        return is_allowed and self.optimises and not self.has_debug_info
+
+    @property
     def uses_lto(self) -> bool:
         return not self.has_debug_info and (self.lto is None or bool(self.lto))
 
@@ -116,7 +122,8 @@ class Options(NamedTuple):
 
     def for_lowering(self) -> dict[str, Any]:
         """Return all that the Python code's IR depends on."""
-        return {**self.for_numba(), "fma": self.fma, "has_debug_info": self.has_debug_info}
+        ours = ("fma", "has_debug_info", "uses_optimiser")
+        return {**self.for_numba(), **{name: getattr(self, name) for name in ours}}
 
     def target(self, arch: str, links: bool = False, block: int = 0) -> Target:
         """Return the `Target` that these options give for `arch`.

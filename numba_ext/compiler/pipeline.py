@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, Literal
 
+from numba_ext._binary.kernel_facts import has_variables
 from numba_ext._binary.linker import KEEP_UNUSED
 from numba_ext._binary.pieces import Form, Piece
 from numba_ext._binary.ptx import Ptx
@@ -16,16 +17,19 @@ from numba_ext._errors import LinkError
 from numba_ext._numba.api import config, global_compiler_lock
 from numba_ext._toolchain.dumps import Dump
 from numba_ext.compiler._nvvm import run_nvvm
+from numba_ext.compiler.assumptions import Assumptions, Variant, Writes
 from numba_ext.compiler.lowered import Lowered
 from numba_ext.compiler.options import Options
 from numba_ext.compiler.passes import (
     block_shape,
     debug_info,
     entry_point,
+    optimisation,
     python,
     support_code,
     symbol_names,
 )
+from numba_ext.compiler.passes.draft import Draft
 from numba_ext.compiler.request import Request
 from numba_ext.linking.abi.calls import Call
 from numba_ext.linking.content import Content
@@ -44,10 +48,18 @@ def lower(request: Request) -> Lowered:
     support_code.link_support_code(draft)
     debug_info.match_nvrtc_debug_flag(draft)
     debug_info.hide_quotes_in_paths(draft)
+    optimisation.optimise(draft)
+    return _finish(draft, request.variant)
+
+
+@global_compiler_lock
+def _finish(draft: Draft, variant: Variant) -> Lowered:
+    """Run the stages that each variant has for itself."""
+    lowered = optimisation.write_variant(draft, variant)
 
     # On text
-    lowered = support_code.define_atomics(draft.finish())
-    if request.options.device:
+    lowered = support_code.define_atomics(lowered)
+    if draft.request.options.device:
         return symbol_names.name_by_content(lowered)
     return symbol_names.name_as_in_python(lowered) if draft.has_line_tables else lowered
 
@@ -77,6 +89,7 @@ class Build:
         links, block = bool(self.lowered.link), self.lowered.needs.threads
         self._target = self.options.target(self.arch, links, block)
         self._dump = Dump(self.title, self.arch)
+        self._variants = {self.lowered.variant: self}
 
     @functools.cached_property
     def libraries(self) -> dict[Content, list[Call]]:
@@ -135,6 +148,29 @@ class Build:
                 f"C++ source, not {', '.join(fixed)}. Upgrade the toolkit."
             )
         return self.ptx if self._target.fma else Ptx(self.ptx).unfused().text
+
+    # Variants
+
+    @functools.cached_property
+    def assumptions(self) -> Assumptions:
+        """What its best variant assumes. Variables in linked code must exist only once."""
+        assumptions = optimisation.most_assumed(self.lowered.draft)
+        could_vary = assumptions.is_small and self.libraries
+        return Assumptions() if could_vary and has_variables(self.cubin) else assumptions
+
+    @functools.cached_property
+    def writes(self) -> Writes:
+        return optimisation.writes_of(self.lowered.draft)
+
+    def for_variant(self, wanted: Variant) -> "Build":
+        """Return a build of the same draft: that variant, or else the next that it has."""
+        variant = self.assumptions.nearest_variant(wanted)
+        if variant not in self._variants:
+            other = replace(self, lowered=_finish(self.lowered.draft, variant), log="")
+            other.libraries, other.plan = self.libraries, self.plan
+            other.assumptions, other._variants = self.assumptions, self._variants
+            self._variants[variant] = other
+        return self._variants[variant]
 
     def for_arch(self, arch: str, takes_cubins: bool = True) -> "Build":
         """Return a build from the same IR and libraries, so with the same values of globals."""

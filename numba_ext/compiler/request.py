@@ -8,6 +8,7 @@ from numba_ext import _abi
 from numba_ext._errors import Error
 from numba_ext._numba.api import IN_SIMULATOR, Type, types
 from numba_ext._numba.signatures import parse_signature
+from numba_ext.compiler.assumptions import Variant
 from numba_ext.compiler.options import Options
 
 
@@ -29,6 +30,8 @@ class Request(NamedTuple):
     arch: str
     as_ptx: bool = False
     """Whether the driver must finish the build from PTX, for a GPU newer than the toolkit."""
+    variant: Variant = Variant.GENERAL
+    """The one to build first. If the kernel lacks it, the next that it has."""
 
     @classmethod
     def create(

@@ -1,4 +1,4 @@
-"""A kernel for one set of argument types, and its module in each context."""
+"""A kernel for one set of argument types, and each variant's module in each context."""
 
 import contextlib
 import os
@@ -17,9 +17,11 @@ from numba_ext._numba.dispatch import KernelBase
 from numba_ext._toolchain.architectures import Choice, check_arch
 from numba_ext._toolchain.targets import DEFAULT_ARCH
 from numba_ext.compiler import builder
+from numba_ext.compiler.assumptions import Variant
 from numba_ext.compiler.options import Options
 from numba_ext.compiler.request import Request
 from numba_ext.runtime import contexts
+from numba_ext.runtime.arguments.checks import Checks
 from numba_ext.runtime.contexts import Context, call
 
 if TYPE_CHECKING:
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
     from numba_ext.compiler.pipeline import Build
 
 _Attribute = driver.CUfunction_attribute
+_SHOWN = {False: Variant.DISJOINT, True: Variant.GENERAL}
 
 
 def current_choice() -> Choice:
@@ -43,7 +46,8 @@ class Kernel(KernelBase):
         self.options = options
         builder.prepare(options)
         arch, _ = choice = current_choice()
-        self.request = Request.create(function, signature, options, *choice)
+        request = Request.create(function, signature, options, *choice)
+        self.request = request._replace(variant=Variant.DISJOINT)
         self.first_build = builder.build(self.request)
         self.parameters = self.request.lay_out()
         self.buffer_size = _abi.buffer_size(self.parameters)
@@ -56,43 +60,50 @@ class Kernel(KernelBase):
         self.tolerates: dict[tuple[int, Any], bool] = {}
         """Whether the kernel also compiles with a read-only type at an index."""
         self._builds = {choice: self.first_build}
-        self._loaded: dict[Context, Loaded] = {}
+        self._loaded: dict[tuple[Context, Variant], Loaded] = {}
         lowered = self.first_build.lowered
         super().__init__(function, lowered.result, lowered.name, options.for_numba())
 
-    def build_for(self, context: Context) -> "Build | Restored":
+    def build_for(self, context: Context, variant: Variant) -> "Build | Restored":
         choice, first = context.choice, self.first_build
         if choice not in self._builds:
             request = self.request._replace(**choice._asdict())
             self._builds[choice] = (
                 builder.build(request) if first.from_cache else first.for_arch(choice.arch)
             )
-        return self._builds[choice]
+        return self._builds[choice].for_variant(variant)
 
-    def load(self, context: Context) -> "Loaded":
-        if context not in self._loaded:
+    def load(self, context: Context, variant: Variant = Variant.DISJOINT) -> "Loaded":
+        """Return a variant or, if the kernel lacks it, the next that it has."""
+        if (context, variant) not in self._loaded:
             with global_compiler_lock:
-                if context not in self._loaded:
-                    live = {each: code for each, code in self._loaded.items() if each.is_open}
-                    self._loaded = {**live, context: Loaded(self, context)}
-        return self._loaded[context]
+                build = self.build_for(context, variant)
+                live = {key: code for key, code in self._loaded.items() if key[0].is_open}
+                nearest = context, build.lowered.variant
+                live[nearest] = live.get(nearest) or Loaded(self, context, build)
+                self._loaded = {**live, (context, variant): live[nearest]}
+        return self._loaded[context, variant]
 
     def bind(self) -> None:
         self.load(contexts.current())
 
-    def _numba_function(self) -> Any:
-        return self.load(contexts.current()).numba_function
+    def _optimised_ir(self) -> tuple[str, ...]:
+        lowered = self.first_build.lowered
+        return lowered.modules if self.first_build.from_cache or lowered.draft.program else ()
 
-    def _current_build(self) -> "Build | Restored":
-        return self.build_for(contexts.current())
+    def _numba_function(self, is_general: bool) -> Any:
+        return self.load(contexts.current(), _SHOWN[is_general]).numba_function
+
+    def _current_build(self, is_general: bool) -> "Build | Restored":
+        return self.build_for(contexts.current(), _SHOWN[is_general])
 
 
 class Loaded:
-    """A kernel in one context."""
+    """One variant of a kernel in one context."""
 
-    def __init__(self, kernel: Kernel, context: Context) -> None:
-        self.name, self.context = kernel.name, context
-        build = kernel.build_for(context)
+    def __init__(self, kernel: Kernel, context: Context, build: "Build | Restored") -> None:
+        self.name, self.context, self.variant = kernel.name, context, build.lowered.variant
+        self.checks = Checks(build.assumptions, kernel.parameters)
         if context.choice.as_ptx:
             code = ObjectCode.from_ptx(build.whole_program_ptx.encode() + b"\0")
         else:

@@ -13,6 +13,7 @@ from numba_ext._errors import LaunchError
 from numba_ext._numba import memory
 from numba_ext._numba.api import Type, types
 from numba_ext._numba.dispatch import run_pre_launch_callbacks
+from numba_ext.compiler.assumptions import Variant
 from numba_ext.runtime import _limits, contexts, streams
 from numba_ext.runtime._kernel import Kernel, Loaded
 from numba_ext.runtime.arguments import matching, placement, readers, staging
@@ -96,6 +97,9 @@ def _leave_plan(
         reserved_shared=loaded.needs.reserved_shared,
         forall_shared=loaded.forall[0],
         forall_block=loaded.forall[1],
+        variant=launch.variant,
+        min_threads=launch.min_threads,
+        checks=loaded.checks.for_packer(),
     )
 
 
@@ -110,9 +114,8 @@ class Launch:
         values: tuple[Any, ...],
         resolved: list[Any],
     ) -> None:
-        self._kernel, self._context = kernel, context
-        self.loaded = kernel.load(context)
-        self.config = _launch_config(kernel, self.loaded, configuration)
+        self._kernel, self._context, self._configuration = kernel, context, configuration
+        self._take(Variant.DISJOINT)
         self._afterwards: list[Callable[[], object]] = []
         self._named = streams.handle_of(configuration.named_stream)
         given = list(_flatten(resolved))
@@ -126,6 +129,30 @@ class Launch:
             self._current = _current_streams([value for _, _, value in self.leaves])
         else:
             self.leaves = leaves_of((x.name for x in kernel.parameters), kernel.argtypes, resolved)
+
+    def _take(self, wanted: Variant) -> None:
+        """Load a variant, and fit the configuration to it."""
+        kernel, configuration = self._kernel, self._configuration
+        self.loaded = loaded = kernel.load(self._context, wanted)
+        self.variant, self.min_threads = loaded.variant, 0
+        if _limits.lacks_registers(loaded, configuration.blockdim):
+            # Optimising must not refuse a block that numba-cuda's code has room for.
+            self.loaded = kernel.load(self._context, Variant.UNOPTIMISED)
+            self.min_threads = loaded.max_threads + 1
+        self.config = _launch_config(kernel, self.loaded, configuration)
+
+    def _settle_variant(self, fields: list[Any]) -> None:
+        """Go on to a more general variant until the arguments pass its checks.
+
+        Only now do host arrays have addresses. A `forall` may get another grid with each variant.
+        """
+        while True:
+            blocks = self.config.grid[0] * (self.config.cluster or (1,))[0]
+            needed = self.loaded.checks.variant_for(fields, blocks, self.config.block[0])
+            if needed <= self.variant:
+                return
+            self._take(needed)
+            self._check_residency()
 
     def run(self) -> None:
         kernel, stream = self._kernel, self._stream
@@ -168,6 +195,7 @@ class Launch:
         fields = pack(self._kernel.name, self.leaves)
         if self.uses_extensions:
             _check_field_sizes(self._kernel, fields)
+        self._settle_variant(fields)
         try:
             core.launch(self._stream, self.config, self.loaded.kernel, *fields)
         except Exception as error:  # cuda.core's error classes are private.
@@ -192,6 +220,9 @@ class Launch:
             raise LaunchError(
                 f"{kernel.name} cannot be captured: {cause} makes the host wait for it"
             )
+        self._check_residency()
+
+    def _check_residency(self) -> None:
         if self.config.cluster is not None or self.config.is_cooperative:
             _limits.ensure_residency(self.loaded, self.config, self._stream)
 

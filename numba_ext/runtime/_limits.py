@@ -98,6 +98,12 @@ def check_block(loaded: "Loaded", block: tuple[int, ...]) -> None:
         )
 
 
+def lacks_registers(loaded: "Loaded", block: tuple[int, ...]) -> bool:
+    """Whether registers alone keep a block from fitting."""
+    bound = min(loaded.launch_bound or _MAX_THREADS, loaded.needs.threads or _MAX_THREADS)
+    return loaded.max_threads < math.prod(block) <= bound
+
+
 def check_threads(loaded: "Loaded", threads: int) -> None:
     if threads <= loaded.max_threads:
         return

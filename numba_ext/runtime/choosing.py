@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from numba_ext._abi import items_of
 from numba_ext._errors import LinkError
 from numba_ext._numba.api import NumbaError, Type, types
 from numba_ext.compiler.builder import build
@@ -63,7 +64,7 @@ def _require_fit(kernel: Kernel, described: Sequence[Any]) -> None:
                 continue
             matching.require_fit(value, parameter.type)
             careful = _as_read_only(parameter.type, value)
-            if careful != parameter.type and not _compiles_with(kernel, index, careful):
+            if careful != parameter.type and _writes_to(kernel, index, careful):
                 raise TypeError(
                     f"is {matching.spell(careful)}, expected {matching.spell(parameter.type)} "
                     "that the kernel can write to"
@@ -83,10 +84,21 @@ def _as_read_only(declared: Type, value: Any) -> Type:
     return declared
 
 
+def _writes_to(kernel: Kernel, index: int, careful: Type) -> bool:
+    """Whether the kernel writes to what is read-only in `careful`, the type at `index`."""
+    declared, writes = items_of(kernel.argtypes), kernel.first_build.writes
+    numbers = (number for number, item in enumerate(declared) if item.parameter == index)
+    pairs = zip(numbers, items_of([careful]), strict=True)
+    read_only = {number for number, item in pairs if item.type != declared[number].type}
+    if read_only.isdisjoint(writes.possible):
+        return False
+    return not (read_only.isdisjoint(writes.certain) and _compiles_with(kernel, index, careful))
+
+
 def _compiles_with(kernel: Kernel, index: int, careful: Type) -> bool:
     """Whether the kernel still compiles with the read-only type `careful` at `index`.
 
-    Signatures seldom say "read-only", so the compiler is asked whether the kernel writes.
+    This is for an array that goes to linked code, where only a C++ prototype tells if it is const.
     """
     if (index, careful) not in kernel.tolerates:
         argument_types = [*kernel.argtypes[:index], careful, *kernel.argtypes[index + 1 :]]

@@ -2,9 +2,13 @@
 
 An entry is JSON and machine code. Classes and callbacks are not in it: it points at those that
 the running program's own kernel reaches.
+
+It has every variant that a launch could need. One compiled later would see the values that globals
+have by then.
 """
 
 import ast
+import copy
 import json
 import warnings
 import zlib
@@ -16,6 +20,7 @@ from numba_ext._numba import compile_results
 from numba_ext._numba.linkables import has_callbacks
 from numba_ext._toolchain import user_code
 from numba_ext._toolchain.store import Uncacheable
+from numba_ext.compiler.assumptions import Assumptions, Variant, Writes
 from numba_ext.compiler.cache.fingerprint import Fingerprint, link_digest
 from numba_ext.compiler.lowered import Lowered
 from numba_ext.compiler.request import Request
@@ -23,7 +28,7 @@ from numba_ext.compiler.request import Request
 if TYPE_CHECKING:
     from numba_ext.compiler.pipeline import Build
 
-_PRODUCTS = ("cubin", "own_ltoir", "ptx", "whole_program_ptx")
+_REGISTERS_FOR_ANY_BLOCK = 64
 
 
 class Restored:
@@ -36,8 +41,18 @@ class Restored:
     ) -> None:
         self.title, self.arch, self.lowered = request.title, request.arch, lowered
         self.log: str = facts["log"]
+        is_small, *numbers = facts["assumptions"]
+        self.assumptions = Assumptions(is_small, *map(tuple, numbers))
+        self.writes = Writes(*map(tuple, facts["writes"]))
         self._errors: dict[str, str] = facts["errors"]
-        self._products = dict(zip(_PRODUCTS, products, strict=True))
+        self._products = dict(zip(facts["products"], products, strict=True))
+        self._modules: dict[str, list[str]] = facts["modules"]
+
+    def for_variant(self, wanted: Variant) -> "Restored":
+        other, variant = copy.copy(self), self.assumptions.nearest_variant(wanted)
+        modules = tuple(self._modules.get(variant.name, ()))
+        other.lowered = self.lowered._replace(variant=variant, modules=modules)
+        return other
 
     @property
     def cubin(self) -> bytes:
@@ -56,9 +71,39 @@ class Restored:
         return self._product("whole_program_ptx").decode()
 
     def _product(self, name: str) -> bytes:
-        if name in self._errors:
-            raise LinkError(self._errors[name])
-        return self._products[name]
+        label = _label(self.lowered.variant, name)
+        if label in self._errors:
+            raise LinkError(self._errors[label])
+        return self._products[label]
+
+
+def _label(variant: Variant, product: str) -> str:
+    return f"{variant.name} {product}"
+
+
+def _wanted_products(build: "Build", request: Request) -> list[tuple[Variant, str]]:
+    """Return what launches, `nx.compile` and the `inspect_*` methods can ask for.
+
+    Raises what the build raises, if it cannot make a form that is to be used.
+    """
+    from numba_ext._binary.kernel_facts import most_registers
+
+    needed = "own_ltoir" if request.options.device else "cubin"
+    needed = "whole_program_ptx" if request.as_ptx else needed
+    getattr(build, needed)
+    best = build.assumptions.nearest_variant()
+    variants = [each for each in Variant if best <= each <= Variant.GENERAL]
+    if best is not Variant.GENERAL and (
+        request.as_ptx
+        or any(
+            most_registers(build.for_variant(each).cubin) > _REGISTERS_FOR_ANY_BLOCK
+            for each in variants
+        )
+    ):
+        variants.append(Variant.UNOPTIMISED)
+    wanted = [(each, needed) for each in variants]
+    wanted += [(each, name) for each in (best, Variant.GENERAL) for name in ("cubin", "ptx")]
+    return list(dict.fromkeys([*wanted, (Variant.GENERAL, "own_ltoir")]))
 
 
 def make(
@@ -68,9 +113,8 @@ def make(
 
     Raises what the build raises, if it cannot make the form that is to be used.
     """
-    needed = "own_ltoir" if request.options.device else "cubin"
-    getattr(build, "whole_program_ptx" if request.as_ptx else needed)
-    lowered = build.lowered
+    wanted, lowered = _wanted_products(build, request), build.lowered
+    best = build.for_variant(Variant.DISJOINT).lowered
     facts: dict[str, Any] = {
         "log": build.log,
         "files": files,
@@ -85,16 +129,19 @@ def make(
         "name": lowered.name,
         "needs": lowered.needs,
         "result": compile_results.describe(lowered.result),
+        "assumptions": build.assumptions,
+        "writes": build.writes,
+        "modules": {best.variant.name: best.modules} if lowered.draft.program else {},
+        "products": [_label(*each) for each in wanted],
         "errors": {},
     }
     products = []
-    for name in _PRODUCTS:
+    for variant, name in wanted:
         try:
             with warnings.catch_warnings(action="ignore"):  # They would repeat the first form's.
-                is_wanted = request.as_ptx or name != "whole_program_ptx"
-                product = getattr(build, name) if is_wanted else b""
+                product = getattr(build.for_variant(variant), name)
         except Error as error:
-            product, facts["errors"][name] = b"", str(error)
+            product, facts["errors"][_label(variant, name)] = b"", str(error)
         products.append(product.encode() if isinstance(product, str) else product)
     return [zlib.compress(json.dumps(facts).encode(), 1), *products]
 
@@ -114,7 +161,7 @@ def restore(entry: list[bytes], request: Request, fingerprint: Fingerprint) -> R
     result = compile_results.restore(facts["result"], facts["name"], request.arguments, exceptions)
     needs = LaunchNeeds(*facts["needs"])
     lowered = Lowered(facts["name"], (), link, {}, facts["result"]["cooperative"], needs, result)
-    return Restored(request, lowered, facts, entry[1:])
+    return Restored(request, lowered, facts, entry[1:]).for_variant(request.variant)
 
 
 def _callbacks_number(item: Any, fingerprint: Fingerprint) -> int:

@@ -1,15 +1,20 @@
 """`Draft`: a function on its way from numba-cuda to NVVM, as llvmlite's objects."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from llvmlite import ir
 
 from numba_ext._abi import LaunchNeeds
 from numba_ext._numba import frontend
 from numba_ext._numba.llvm_modules import externals_of, has_line_tables
+from numba_ext.compiler.assumptions import Variant
 from numba_ext.compiler.lowered import Lowered
 from numba_ext.compiler.request import Request
+
+if TYPE_CHECKING:
+    from numba_ext.compiler.passes.optimiser.program import Program
 
 
 @dataclass
@@ -25,21 +30,25 @@ class Draft:
     link: list[object]
     why_not_portable: str | None
     needs: LaunchNeeds = field(default_factory=LaunchNeeds)
+    program: "Program | None" = None
+    """The optimiser's form of it, if it is optimised."""
 
     @property
     def has_line_tables(self) -> bool:
         """Whether any function, even just a callee, has debug or line information."""
         return any(map(has_line_tables, self.modules))
 
-    def finish(self) -> Lowered:
-        """Print the modules, which ends the passes on llvmlite's objects."""
+    def finish(self, variant: Variant, texts: Iterable[str]) -> Lowered:
+        """Return it with the modules of one variant, which ends the passes on objects."""
         return Lowered(
             self.entry.name,
-            tuple(map(str, self.modules)),
+            tuple(texts),
             tuple(self.link),
             externals_of(self.modules),
             frontend.is_cooperative(self.result),
             self.needs,
             self.result,
             self.why_not_portable,
+            variant,
+            self,
         )

@@ -97,10 +97,26 @@ static bool fit_to_kernel(Request *shape, const LaunchFacts *facts)
     if (facts->required_threads && (shape->block[0] != facts->required_threads ||
                                     shape->block[1] != 1 || shape->block[2] != 1))
         return false;
+    unsigned threads = shape->block[0] * shape->block[1] * shape->block[2];
     return shape->grid[1] <= 65535 && shape->grid[2] <= 65535 && shape->block[0] <= 1024 &&
-           shape->block[1] <= 1024 && shape->block[2] <= 64 &&
-           shape->block[0] * shape->block[1] * shape->block[2] <= facts->max_threads &&
-           shape->shared <= facts->max_shared;
+           shape->block[1] <= 1024 && shape->block[2] <= 64 && threads >= facts->min_threads &&
+           threads <= facts->max_threads && shape->shared <= facts->max_shared;
+}
+
+/* Finds the plan for the variant that the arguments allow, and fills `shape` and `buffer`. */
+static const Plan *choose_plan(const Table *table, const Reading *reading, uint64_t context,
+                               const Request *request, Request *shape, unsigned char *buffer)
+{
+    const Plan *plan = NULL;
+    while ((plan = find_plan(table, reading, context, plan))) {
+        *shape = *request;
+        if (fit_to_kernel(shape, &plan->facts) && fill_buffer(plan, reading, buffer) &&
+            plan->checks &&
+            variant_for(plan->checks, buffer, shape->grid[0], shape->block[0]) ==
+                plan->facts.variant)
+            break;
+    }
+    return plan;
 }
 
 Outcome launch(Table *table, const Request *request, PyObject *const *args, Py_ssize_t count,
@@ -114,9 +130,9 @@ Outcome launch(Table *table, const Request *request, PyObject *const *args, Py_s
         return DECLINED;
 
     _Alignas(16) unsigned char buffer[MAX_BUFFER_BYTES];
-    Request shape = *request;
-    const Plan *plan = find_plan(table, &reading, context);
-    if (!plan || !fit_to_kernel(&shape, &plan->facts) || !fill_buffer(plan, &reading, buffer))
+    Request shape;
+    const Plan *plan = choose_plan(table, &reading, context, request, &shape, buffer);
+    if (!plan)
         return DECLINED;
     LaunchFacts facts = plan->facts;
     if (!choose_streams(request, &reading, facts.device, &stream, &foreign) ||

@@ -236,6 +236,7 @@ static PyTypeObject ConfigurableType = {
 
 static PyMethodDef functions[] = {
     {"set_driver", set_driver, METH_VARARGS, NULL},
+    {"check_buffer", check_buffer, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };
 

@@ -28,6 +28,9 @@ typedef enum {
 
 typedef enum { COPY, CHECKED_INT, INT_TO_FLOAT32, INT_TO_FLOAT64, FLOAT64_TO_FLOAT32 } Conversion;
 
+/* As in compiler/assumptions.py. */
+typedef enum { DISJOINT = 1, SMALL, GENERAL } Variant;
+
 /* The arguments of one launch. Equal kinds mean that the Python path would pick the same kernel
  * and pass the same checks; the words are what differs from launch to launch. */
 typedef struct {
@@ -53,6 +56,8 @@ typedef struct {
     unsigned max_threads, max_shared, forall_block, forall_shared;
     /* The only block size that will do, or 0; and what is added to the user's shared memory. */
     unsigned required_threads, reserved_shared;
+    /* What the checks must give; and the smallest block, if a better build serves smaller ones. */
+    unsigned variant, min_threads;
     size_t size;
 } LaunchFacts;
 
@@ -61,6 +66,7 @@ typedef struct {
     int kind_count, step_count;
     uint64_t *kinds;
     Step *steps;
+    PyObject *checks; /* bytes, for variant_for */
 } Plan;
 
 enum { MAX_PLANS = 64 };
@@ -116,8 +122,14 @@ int init_streams(PyObject *module);
 extern PyTypeObject TableType;
 bool read_call(const Table *table, Reading *reading, PyObject *const *args, Py_ssize_t count,
                PyObject *keywords);
-const Plan *find_plan(const Table *table, const Reading *reading, uint64_t context);
+const Plan *find_plan(const Table *table, const Reading *reading, uint64_t context,
+                      const Plan *after);
 bool fill_buffer(const Plan *plan, const Reading *reading, unsigned char *buffer);
+
+/* checks.c */
+Variant variant_for(PyObject *checks, const unsigned char *buffer, uint64_t blocks,
+                    uint64_t threads);
+PyObject *check_buffer(PyObject *module, PyObject *args);
 
 /* launch.c */
 typedef struct {

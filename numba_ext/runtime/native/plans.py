@@ -57,7 +57,7 @@ def teach(
     values: tuple[Any, ...],
     leaves: Sequence[tuple[str, Type, Any]],
     parameters: Sequence[_abi.Parameter],
-    **facts: int,
+    **facts: int | bytes,
 ) -> bool:
     """Leave a plan for arguments of the same kinds as `values`, if the packer can read them."""
     _share_array_layout()

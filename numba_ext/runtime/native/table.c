@@ -33,10 +33,12 @@ bool read_call(const Table *table, Reading *reading, PyObject *const *args, Py_s
     return used == keyword_count && read_arguments(reading, bound, wanted);
 }
 
-/* The plan lasts only until Python code next runs. */
-const Plan *find_plan(const Table *table, const Reading *reading, uint64_t context)
+/* Each variant has a plan, so `after` goes on to the next. A plan lasts until Python code runs. */
+const Plan *find_plan(const Table *table, const Reading *reading, uint64_t context,
+                      const Plan *after)
 {
-    for (const Plan *plan = table->plans; plan < table->plans + table->count; plan++)
+    const Plan *end = table->plans + table->count;
+    for (const Plan *plan = after ? after + 1 : table->plans; plan < end; plan++)
         if (plan->facts.context == context && plan->kind_count == reading->kind_count &&
             !memcmp(plan->kinds, reading->kinds, sizeof(uint64_t) * (size_t)plan->kind_count))
             return plan;
@@ -82,6 +84,7 @@ static void free_plan(Plan *plan)
 {
     PyMem_Free(plan->kinds);
     PyMem_Free(plan->steps);
+    Py_XDECREF(plan->checks);
 }
 
 static bool parse_steps(Plan *plan, PyObject *steps, int word_count)
@@ -108,18 +111,20 @@ static PyObject *table_learn(Table *self, PyObject *args, PyObject *kwargs)
 {
     static char *keywords[] = {"values", "steps", "size", "context", "device", "function", "event",
                                "max_threads", "max_shared", "forall_block", "forall_shared",
-                               "required_threads", "reserved_shared", NULL};
+                               "required_threads", "reserved_shared", "variant", "min_threads",
+                               "checks", NULL};
     PyObject *values, *steps;
     Py_ssize_t size;
     unsigned long long context = 0, function = 0, event = 0;
     Plan plan = {0};
     LaunchFacts *facts = &plan.facts;
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O!O!n|$KiKKIIIIII", keywords, &PyTuple_Type,
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O!O!n|$KiKKIIIIIIIIS", keywords, &PyTuple_Type,
                                      &values, &PyTuple_Type, &steps, &size, &context,
                                      &facts->device, &function, &event,
                                      &facts->max_threads, &facts->max_shared,
                                      &facts->forall_block, &facts->forall_shared,
-                                     &facts->required_threads, &facts->reserved_shared))
+                                     &facts->required_threads, &facts->reserved_shared,
+                                     &facts->variant, &facts->min_threads, &plan.checks))
         return NULL;
     facts->size = (size_t)size;
     facts->context = context;
@@ -130,6 +135,7 @@ static PyObject *table_learn(Table *self, PyObject *args, PyObject *kwargs)
     if (facts->size > MAX_BUFFER_BYTES ||
         !read_arguments(&reading, &PyTuple_GET_ITEM(values, 0), PyTuple_GET_SIZE(values)))
         Py_RETURN_FALSE;
+    Py_XINCREF(plan.checks);
     plan.kind_count = reading.kind_count;
     plan.step_count = (int)PyTuple_GET_SIZE(steps);
     plan.kinds = PyMem_New(uint64_t, plan.kind_count);
@@ -140,7 +146,11 @@ static PyObject *table_learn(Table *self, PyObject *args, PyObject *kwargs)
     }
     memcpy(plan.kinds, reading.kinds, sizeof(uint64_t) * (size_t)plan.kind_count);
 
-    Plan *slot = (Plan *)find_plan(self, &reading, context);
+    Plan *slot = NULL;
+    do
+        slot = (Plan *)find_plan(self, &reading, context, slot);
+    while (slot && (slot->facts.variant != facts->variant ||
+                    slot->facts.min_threads != facts->min_threads));
     if (!slot && self->count == MAX_PLANS) {
         slot = &self->plans[self->next_to_replace];
         self->next_to_replace = (self->next_to_replace + 1) % MAX_PLANS;
@@ -159,8 +169,8 @@ static PyObject *table_pack(Table *self, PyObject *const *args, Py_ssize_t count
 {
     Reading reading;
     unsigned char buffer[MAX_BUFFER_BYTES] = {0};
-    const Plan *plan =
-        read_call(self, &reading, args, count, keywords) ? find_plan(self, &reading, 0) : NULL;
+    bool is_read = read_call(self, &reading, args, count, keywords);
+    const Plan *plan = is_read ? find_plan(self, &reading, 0, NULL) : NULL;
     if (!plan || !fill_buffer(plan, &reading, buffer))
         Py_RETURN_NONE;
     return PyBytes_FromStringAndSize((char *)buffer, (Py_ssize_t)plan->facts.size);

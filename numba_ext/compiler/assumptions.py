@@ -1,0 +1,55 @@
+"""What optimised code may take for granted of a launch, and what it does with its arguments.
+
+Arguments are numbered as `_abi.items_of` lists them: each array or number counts, tuples do not.
+"""
+
+import enum
+from typing import NamedTuple
+
+SMALL = 2**30
+"""The limit for a small size, integer or number of threads. The sum of two still fits an index."""
+MOST_BLOCKS = 2**22
+"""Along x, in a small grid. The hardware keeps the other axes smaller."""
+
+
+class Variant(enum.IntEnum):
+    """The builds that a kernel can have for one signature. A launch takes the first that fits."""
+
+    DISJOINT = enum.auto()
+    """For small arguments, where no array that is only read overlaps one that may be written."""
+    SMALL = enum.auto()
+    GENERAL = enum.auto()
+    """For any arguments."""
+    UNOPTIMISED = enum.auto()
+    """For a block that the others have too many registers for."""
+
+
+class Assumptions(NamedTuple):
+    is_small: bool = False
+    """Whether every array's size and extents, the grid, and `small_integers` are small."""
+    small_integers: tuple[int, ...] = ()
+    """The integers that are from 0 to SMALL."""
+    only_read: tuple[int, ...] = ()
+    """The arrays that overlap none of `written`."""
+    written: tuple[int, ...] = ()
+
+    def nearest_variant(self, wanted: Variant = Variant.DISJOINT) -> Variant:
+        """Return the first variant from `wanted` on that a kernel with these assumptions has."""
+        if not self.is_small:
+            return Variant.GENERAL
+        return wanted if self.only_read else max(wanted, Variant.SMALL)
+
+    def for_variant(self, variant: Variant) -> "Assumptions":
+        """Return those of them that a variant keeps."""
+        if variant is Variant.SMALL:
+            return Assumptions(self.is_small, self.small_integers)
+        return self if variant is Variant.DISJOINT else Assumptions()
+
+
+class Writes(NamedTuple):
+    """The arrays, records and pointers that a kernel writes through."""
+
+    certain: tuple[int, ...]
+    """Those that it has a store or an atomic for."""
+    possible: tuple[int, ...]
+    """Those, and any whose address goes to linked code, to inline PTX or into memory."""

@@ -1,0 +1,74 @@
+"""The cheapest instructions for a division, given what its operands can be.
+
+As in numba-cuda, a zero divisor gives 0, and so does the lowest integer divided by -1.
+"""
+
+from numba_ext.compiler.passes.optimiser.lines import Lines
+from numba_ext.compiler.passes.optimiser.spans import INT32, Span, within
+
+UNSIGNED = ("udiv", "urem")
+OPS = ("floordiv", "mod", *UNSIGNED)
+
+
+def fits_32_bits(op: str, dividend: Span, divisor: Span) -> bool:
+    """Whether a 64-bit division can be done on the low halves."""
+    if within(dividend, (0, 2**32 - 1)):
+        return within(divisor, (0, 2**32 - 1))
+    return op not in UNSIGNED and within(dividend, INT32) and within(divisor, (0, INT32[1]))
+
+
+def divide(out: Lines, op: str, x: str, d: str, dividend: Span, divisor: Span) -> None:
+    wants_quotient = op in ("floordiv", "udiv")
+    is_unsigned = op in UNSIGNED or min(dividend[0], divisor[0]) >= 0
+    if divisor[0] == divisor[1] > 0 and divisor[0].bit_count() == 1:
+        if wants_quotient:
+            out.op("lshr" if is_unsigned else "ashr", x, divisor[0].bit_length() - 1)
+        else:
+            out.op("and", x, divisor[0] - 1)
+        return
+
+    is_void = out.compare("eq", d, 0) if divisor[0] <= 0 <= divisor[1] else None
+    if not is_unsigned and divisor[0] < 0:
+        lowest = out.compare("eq", x, -(1 << out.bits - 1))
+        overflows = out.logic("and", lowest, out.compare("eq", d, -1))
+        is_void = out.logic("or", is_void, overflows) if is_void else overflows
+    d = out.select(is_void, 1, d) if is_void else d
+    if is_unsigned:
+        result = out.op("udiv" if wants_quotient else "urem", x, d)
+    elif divisor[0] >= 0:
+        result = _by_positive(out, wants_quotient, x, d)
+    else:
+        result = _by_any(out, wants_quotient, x, d)
+    # Dividing by 1 leaves no remainder already.
+    if is_void and wants_quotient:
+        out.select(is_void, 0, result)
+
+
+def _by_positive(out: Lines, wants_quotient: bool, x: str, d: str) -> str:
+    """For a negative x, x // d is ~(~x // d), and ~x is not negative."""
+    sign = out.op("ashr", x, out.bits - 1)
+    quotient = out.op("xor", out.op("udiv", out.op("xor", x, sign), d), sign)
+    return quotient if wants_quotient else out.op("sub", x, out.op("mul", quotient, d))
+
+
+def _by_any(out: Lines, wants_quotient: bool, x: str, d: str) -> str:
+    quotient, remainder = out.op("sdiv", x, d), out.op("srem", x, d)
+    signs_differ = out.compare("slt", out.op("xor", remainder, d), 0)
+    is_rounded_up = out.logic("and", out.compare("ne", remainder, 0), signs_differ)
+    if wants_quotient:
+        return out.select(is_rounded_up, out.op("sub", quotient, 1), quotient)
+    return out.select(is_rounded_up, out.op("add", remainder, d), remainder)
+
+
+def count_trips(out: Lines, start: str, stop: str, step: str, steps: Span) -> None:
+    """Count a range's values as numba-cuda does, even where its length wraps around."""
+    distance = out.op("sub", stop, start)
+    is_ahead = out.compare("sgt", distance, 0)
+    if steps[0] > 0:
+        whole_steps = out.op("udiv", out.op("sub", distance, 1), step)
+        out.select(is_ahead, out.op("add", whole_steps, 1), 0)
+        return
+    remainder = out.op("srem", distance, step)
+    is_uneven = out.compare("sgt", out.select(is_ahead, remainder, out.op("sub", 0, remainder)), 0)
+    count = out.op("add", out.op("sdiv", distance, step), out.select(is_uneven, 1, 0))
+    out.select(out.logic("xor", is_ahead, out.compare("sgt", step, 0)), 0, count)

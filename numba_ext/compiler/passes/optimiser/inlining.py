@@ -1,0 +1,65 @@
+"""Copying callees into their caller, so that what is known of its values holds in them too."""
+
+from collections.abc import Callable
+
+from numba_ext.compiler.passes.optimiser.graph import Block, Graph, Place, Value
+
+Callee = Callable[[str], Graph | None]
+"""Takes a function's reference, and returns its graph if it may be inlined."""
+
+
+def inline_calls(graph: Graph, reference: str, callee: Callee) -> bool:
+    """Inline from the top down, which copies each value once. Return whether there was a call."""
+    entry, has_inlined = graph.blocks[0], False
+    slots: list[Value] = []
+    waiting = [(block, frozenset([reference])) for block in reversed(graph.blocks)]
+    while waiting:
+        block, callers = waiting.pop()
+        first, values, end, targets = block, block.values, block.end, block.targets
+        block.values = []
+        for value in values:
+            body = value.op == "call" and value.data not in callers and callee(value.data)
+            if not body:
+                block.values.append(value)
+                continue
+            after, has_inlined = Block(), True
+            copies = _copy(body, value, after, slots)
+            block.jump(copies[0], value.place)
+            inner = callers | {value.data}
+            waiting += [(each, inner) for each in reversed(copies)]
+            block = after
+        block.end, block.targets = end, targets
+        for target in targets if block is not first else ():
+            target.rename_source(first, block)
+    entry.values[:0] = slots
+    graph.arrange()
+    return has_inlined
+
+
+def _copy(body: Graph, call: Value, after: Block, slots: list[Value]) -> list[Block]:
+    """Return a copy of `body` that stands for `call`, and goes on to `after`."""
+    blocks = {block: Block() for block in body.blocks}
+    values = dict(zip(body.parameters, call.args, strict=True))
+    for old in body.values():
+        data = [blocks[each] for each in old.data] if old.op == "phi" else old.data
+        values[old] = Value(old.op, old.type, old.args, data, _inlined(old.place, call.place))
+    for old in body.values():
+        values[old].args = [values.get(each, each) for each in old.args]
+
+    result = call.replacement = Value("phi", call.type, [], [])
+    for source, block in blocks.items():
+        block.phis = [values[each] for each in source.phis]
+        for old in source.values:
+            is_fixed_slot = old.op == "alloca" and all(x.op == "integer" for x in old.args)
+            (slots if is_fixed_slot else block.values).append(values[old])
+        block.end, block.targets = values[source.end], [blocks[x] for x in source.targets]
+        if block.end.op == "ret":
+            result.args += block.end.args
+            result.data.append(block)
+            block.jump(after, block.end.place)
+    after.phis = [result] if result.args else []
+    return list(blocks.values())
+
+
+def _inlined(place: Place | None, call: Place | None) -> Place | None:
+    return place._replace(inlined_at=call) if place else call

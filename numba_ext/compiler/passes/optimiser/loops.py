@@ -1,0 +1,121 @@
+"""Giving Python's `for` loops the shape of C's, which NVVM can count, unroll and step cheaply."""
+
+from numba_ext.compiler.passes.optimiser.graph import HAS_EFFECT, Block, Graph, Value, integer
+
+_MOST_COPIED = 16
+
+
+def thread_branches(graph: Graph) -> bool:
+    """Split each block that branches on something already decided on every way into it.
+
+    An iterator steps if it is valid, and then its loop asks again whether it was. That hides the
+    counter from NVVM. Return whether any block was split.
+    """
+    candidates = {block: found for block in graph.blocks if (found := _failing_sources(block))}
+    if not candidates:
+        return False
+    homes = {value: block for block in candidates for value in (*block.phis, *block.values)}
+    # Uses after a failed test move to the copy. One that both outcomes reach would need a phi.
+    moving: dict[Block, list[tuple[Value, int]]] = {block: [] for block in candidates}
+    for block in graph.blocks:
+        for user in (*block.phis, *block.values, block.end):
+            for index, used in enumerate(user.args):
+                if (home := homes.get(used)) and (user.op == "phi" or block is not home):
+                    where = user.data[index] if user.op == "phi" else block
+                    sides = [_is_beyond(home, x, where, block) for x in home.targets]
+                    if sides[1]:
+                        moving[home].append((user, index))
+                    elif not sides[0]:
+                        candidates.pop(home, None)
+
+    touched: set[Block] = set()
+    for block, failing in candidates.items():
+        if touched.isdisjoint(neighbours := (block, *block.sources, *block.targets)):
+            touched.update(neighbours)
+            _split(block, failing, moving[block])
+    graph.arrange()
+    return bool(touched)
+
+
+def _is_beyond(home: Block, target: Block, where: Block, block: Block) -> bool:
+    """Whether a use can only be reached by the edge from `home` to `target`."""
+    if where is home:
+        return block is target
+    return len(target.sources) == 1 and target.dominates(where)
+
+
+def _failing_sources(block: Block) -> list[Block]:
+    """Return the sources for which its test fails, if it is decided for all and passes for some."""
+    if len(block.sources) < 2 or not block.condition_for(block) or block.latches():
+        return []
+    if len(block.values) > _MOST_COPIED or any(x.op in HAS_EFFECT for x in block.values):
+        return []
+    (condition,), failing = block.end.args, []
+    for source in block.sources:
+        tested = condition.incoming(source) if condition in block.phis else condition
+        known = dict(source.conditions_on(block, block.parent))
+        truth = tested.data if tested.op == "integer" else known.get(tested)
+        if truth is None:
+            return []
+        failing += [] if truth else [source]
+    return failing if len(failing) < len(block.sources) else []
+
+
+def _split(block: Block, failing: list[Block], uses: list[tuple[Value, int]]) -> None:
+    twin, copies = Block(), {}
+    for old in block.phis:
+        copies[old] = Value("phi", old.type, list(old.args), old.data)
+        twin.phis.append(copies[old])
+    for old in block.values:
+        args = [copies.get(each, each) for each in old.args]
+        copies[old] = Value(old.op, old.type, args, old.data, old.place)
+        twin.values.append(copies[old])
+    for user, index in uses:
+        user.args[index] = copies[user.args[index]]
+    for source in failing:
+        source.targets = [twin if each is block else each for each in source.targets]
+    passed, failed = block.targets
+    failed.rename_source(block, twin)
+    twin.jump(failed, block.end.place)
+    block.jump(passed, block.end.place)
+
+
+def find_ranges(graph: Graph) -> None:
+    """Tie the test of each loop over a `range` to the loop's variable.
+
+    numba-cuda counts the trips down. That takes a division, and says nothing of the variable.
+    """
+    for header in graph.blocks:
+        latches = header.latches()
+        if not latches or len(header.sources) != len(latches) + 1:
+            continue
+        for test in header.values:
+            if test.op == "icmp" and test.data == "sgt" and test.args[1].equals(0):
+                _find_range(header, latches, test)
+
+
+def _find_range(header: Block, latches: list[Block], test: Value) -> None:
+    count = test.args[0]
+    if count not in header.phis or (trips := count.incoming(header.parent)).op != "trips":
+        return
+    start, _, step = trips.args
+
+    def always(phi: Value, op: str, amount: Value) -> bool:
+        later = (phi.incoming(latch) for latch in latches)
+        return all(each.op == op and each.args == [phi, amount] for each in later)
+
+    is_tested = all((test, True) in latch.conditions_on(header, header) for latch in latches)
+    if not (is_tested and always(count, "sub", integer(count.bits, 1))):
+        return
+    starting = (phi for phi in header.phis if phi.incoming(header.parent) is start)
+    variable = next((phi for phi in starting if always(phi, "add", step)), None)
+    if variable is None:  # The program does not read it.
+        variable = Value("phi", count.type, [], header.sources)
+        header.phis.append(variable)
+        stepped = {
+            x: Value("add", count.type, [variable, step], place=x.end.place) for x in latches
+        }
+        for latch, value in stepped.items():
+            latch.values.append(value)
+        variable.args = [stepped.get(source, start) for source in header.sources]
+    test.op, test.args, test.data = "in_range", [count, variable, trips], None

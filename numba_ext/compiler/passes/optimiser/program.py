@@ -1,0 +1,220 @@
+"""`Program`: a function and all that it calls, optimised once, then written for any assumptions.
+
+numba-cuda's modules are only read, so kernels that share a device function with ours keep its code.
+Working on LLVM's IR, not Numba's, covers overloads, intrinsics and views with no rule for each.
+"""
+
+import functools
+from collections.abc import Iterator, Sequence
+
+from llvmlite import ir
+
+from numba_ext._abi import Item, array_fields
+from numba_ext._numba.api import types
+from numba_ext._numba.llvm_modules import edited
+from numba_ext.compiler.assumptions import SMALL, Assumptions, Writes
+from numba_ext.compiler.passes.optimiser import spans
+from numba_ext.compiler.passes.optimiser.graph import Graph, Unsupported, Value
+from numba_ext.compiler.passes.optimiser.idioms import recognise_idioms
+from numba_ext.compiler.passes.optimiser.indices import index_parameters
+from numba_ext.compiler.passes.optimiser.inlining import inline_calls
+from numba_ext.compiler.passes.optimiser.intervals import Intervals
+from numba_ext.compiler.passes.optimiser.loops import find_ranges, thread_branches
+from numba_ext.compiler.passes.optimiser.memory import OWN, UNKNOWN, Memory
+from numba_ext.compiler.passes.optimiser.reading import read
+from numba_ext.compiler.passes.optimiser.shared_arrays import wider_alignments
+from numba_ext.compiler.passes.optimiser.simplifying import simplify
+from numba_ext.compiler.passes.optimiser.symbols import REFERENCE, Symbols
+from numba_ext.compiler.passes.optimiser.variables import promote_variables
+from numba_ext.compiler.passes.optimiser.writing import Body, Places
+
+_COPIED_VALUES = 20_000
+"""What second and later copies of callees may add, which keeps the time to compile linear."""
+_COST_OF_A_LOCAL_ITEM = 32
+_THREADING_ROUNDS = 6
+_LARGEST_CONTIGUOUS = 2**48
+
+
+class Program:
+    """`items` are a kernel's arguments; a device function has none. Raises Unsupported."""
+
+    def __init__(self, entry: str, modules: Sequence[ir.Module], items: Sequence[Item]) -> None:
+        self._symbols, self._items = Symbols(modules), items
+        self._entry = entry
+        self._callees: dict[str, Graph] = {}
+        self._budget = _COPIED_VALUES
+        self._graphs: dict[str, tuple[Graph, Memory]] = {}
+        if items and items[-1].fields.stop != len(self._symbols.globals[entry][0].args):
+            raise Unsupported("its parameters are not the fields of its arguments")
+        self.graph, self._memory = self._prepared(self._entry)
+        self._read_the_rest()
+
+    def _prepared(self, reference: str) -> tuple[Graph, Memory]:
+        """Run the passes that need no assumptions on a function that is to be written."""
+        if reference not in self._graphs:
+            graph = self._read(reference)
+            has_lines = "dbg" in self._symbols.globals[reference][0].metadata
+            if inline_calls(graph, reference, lambda callee: self._to_inline(callee, has_lines)):
+                _tidy(graph)
+            for _ in range(_THREADING_ROUNDS):
+                if not thread_branches(graph):
+                    break
+                simplify(graph)
+            find_ranges(graph)
+            self._graphs[reference] = graph, Memory(graph)
+        return self._graphs[reference]
+
+    def _read(self, reference: str) -> Graph:
+        graph = read(reference, self._symbols)
+        recognise_idioms(graph)
+        while promote_variables(graph):
+            simplify(graph)
+        return graph
+
+    def _to_inline(self, reference: str, caller_has_lines: bool) -> Graph | None:
+        function = self._symbols.globals[reference][0]
+        if "noinline" in function.attributes or (
+            "dbg" in function.metadata and not caller_has_lines
+        ):
+            return None
+        if reference not in self._callees:
+            self._callees[reference] = self._read(reference)
+        elif self._budget > 0:
+            self._budget -= sum(map(_cost, self._callees[reference].values()))
+        else:
+            return None
+        return self._callees[reference]
+
+    def _read_the_rest(self) -> None:
+        """Prepare the functions that were not inlined now, so that writing cannot fail."""
+        waiting = [self.graph]
+        while waiting:
+            for value in waiting.pop().values():
+                if value.op == "call" and value.data not in self._graphs:
+                    waiting.append(self._prepared(value.data)[0])
+
+    @property
+    def can_be_written(self) -> bool:
+        """Whether it has no function that is built for a debugger, or not to be optimised."""
+        return not self._symbols.has_unoptimised_function()
+
+    # What it does with its arguments
+
+    def _pointers(self, item: Item) -> list[Value]:
+        fields = self.graph.parameters[item.fields]
+        if isinstance(item.type, types.Array):
+            roles = array_fields(item.type.ndim)
+            return [x for x, field in zip(fields, roles, strict=True) if field.role == "data"]
+        return [each for each in fields if isinstance(each.type, ir.PointerType)]
+
+    def _items_among(self, origins: set[Value | str]) -> tuple[int, ...]:
+        numbered = enumerate(self._items)
+        return tuple(n for n, item in numbered if not origins.isdisjoint(self._pointers(item)))
+
+    def writes(self) -> Writes:
+        written, escaped = self._memory.written, self._memory.escaped
+        return Writes(self._items_among(written), self._items_among(written | escaped))
+
+    @functools.cached_property
+    def most_assumed(self) -> Assumptions:
+        """All that is worth assuming of a launch."""
+        if self._symbols.has_state():
+            return Assumptions()
+        wanted, parameters = index_parameters(self.graph), self.graph.parameters
+        integers = tuple(
+            number
+            for number, item in enumerate(self._items)
+            if isinstance(item.type, types.Integer)
+            and item.type.bitwidth >= 32
+            and not wanted.isdisjoint(parameters[item.fields])
+        )
+        arrays = {n for n, item in enumerate(self._items) if isinstance(item.type, types.Array)}
+        written = self.writes().possible
+        only_read = tuple(sorted(arrays.difference(written)))
+        # Where a record or a pointer ends is not known.
+        if only_read and self._memory.is_contained and arrays.issuperset(written):
+            return Assumptions(True, integers, only_read, written)
+        return Assumptions(True, integers)
+
+    # Writing
+
+    def module(self, assumptions: Assumptions, is_whole: bool) -> str:
+        """Return one module of IR. `is_whole` says that no other code is linked with it."""
+        symbols, places = self._symbols, Places(self._symbols.node_count)
+        metadata = symbols.metadata()
+        waiting = [*symbols.roots(), *REFERENCE.findall("".join(metadata)), self._entry]
+        texts: dict[str, str] = {}
+        while waiting:
+            if (reference := waiting.pop()) in texts or reference not in symbols.globals:
+                continue
+            if reference in self._graphs:
+                assumed = assumptions if reference == self._entry else Assumptions()
+                texts[reference] = "\n".join(self._function(reference, assumed, places))
+            else:
+                found, scope = symbols.globals[reference]
+                texts[reference] = scope.renumbered(str(found))
+            waiting += reversed(dict.fromkeys(REFERENCE.findall(texts[reference])))
+        used = {reference: symbols.globals[reference][0] for reference in texts}
+        for reference, alignment in wider_alignments(used, is_whole).items():
+            variable, scope = symbols.globals[reference]
+            texts[reference] = scope.renumbered(str(edited(variable, align=alignment)))
+        return "\n".join([*symbols.header(), *texts.values(), *metadata, *places.lines, ""])
+
+    def _function(self, reference: str, assumptions: Assumptions, places: Places) -> Iterator[str]:
+        (graph, memory), (function, scope) = (
+            self._graphs[reference],
+            self._symbols.globals[reference],
+        )
+        names = [each.get_reference() for each in function.args]
+        pieces: list[str] = []
+        function.descr_prototype(pieces)
+        prototype = scope.renumbered("".join(pieces))
+        for number in assumptions.only_read:
+            (data,) = self._pointers(self._items[number])
+            prototype = prototype.replace(names[data.data], f"noalias readonly {names[data.data]}")
+
+        contiguous = (
+            x for x in self._items if isinstance(x.type, types.Array) and x.type.is_contig
+        )
+        small = {self._pointers(item)[0] for item in contiguous if assumptions.is_small}
+
+        def has_small_array(element: Value) -> bool:
+            origins = memory.origins_of(element) or {UNKNOWN}
+            # A view with smaller items has more of them.
+            return all(x == OWN or (x in small and x.type == element.type) for x in origins)
+
+        is_entry = reference == self._entry
+        intervals = self.intervals(assumptions) if is_entry else Intervals(graph, {}, False)
+        yield prototype + "{"
+        yield from Body(graph, names, intervals, has_small_array).lines(places)
+        yield "}"
+
+    def intervals(self, assumptions: Assumptions) -> Intervals:
+        return Intervals(self.graph, dict(self._given(assumptions)), assumptions.is_small)
+
+    def _given(self, assumptions: Assumptions) -> Iterator[tuple[Value, spans.Span]]:
+        """Yield what holds of the kernel's parameters."""
+        for number, item in enumerate(self._items):
+            fields = self.graph.parameters[item.fields]
+            if number in assumptions.small_integers:
+                yield fields[0], (0, SMALL)
+            elif isinstance(item.type, types.Array):
+                for parameter, field in zip(fields, array_fields(item.type.ndim), strict=True):
+                    if field.role in ("size", "shape"):
+                        # An empty array's other extents can be anything.
+                        counts_memory = field.role == "size" or item.type.ndim == 1
+                        is_bounded = counts_memory and item.type.layout in "CF"
+                        highest = _LARGEST_CONTIGUOUS if is_bounded else spans.whole(64)[1]
+                        yield parameter, (0, SMALL if assumptions.is_small else highest)
+
+
+def _tidy(graph: Graph) -> None:
+    simplify(graph)
+    while promote_variables(graph):
+        simplify(graph)
+
+
+def _cost(value: Value) -> int:
+    """Return what a copy of a value costs. Each copy of a local array takes its own memory."""
+    is_array = value.op == "alloca" and isinstance(value.data[0], ir.ArrayType)
+    return _COST_OF_A_LOCAL_ITEM * value.data[0].count if is_array else 1

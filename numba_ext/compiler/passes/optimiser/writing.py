@@ -1,0 +1,165 @@
+"""Writing a graph as the text of an LLVM function, with only what its effects need."""
+
+import itertools
+from collections.abc import Callable, Iterator
+
+from llvmlite import ir
+
+from numba_ext.compiler.passes.optimiser.graph import HAS_EFFECT, Block, Graph, Place, Value
+from numba_ext.compiler.passes.optimiser.intervals import Intervals
+from numba_ext.compiler.passes.optimiser.lines import Lines
+from numba_ext.compiler.passes.optimiser.narrowing import FULL, INDEX, LOW, Narrowing
+from numba_ext.compiler.passes.optimiser.spans import INT32, within
+
+_BINARY = ("sdiv", "srem", "raw_udiv", "raw_urem")
+
+
+class Places:
+    """The DILocation nodes of a module, numbered from `first`."""
+
+    def __init__(self, first: int) -> None:
+        self._first, self._numbers = first, dict[Place, int]()
+        self.lines: list[str] = []
+
+    def attachment(self, place: Place | None) -> str:
+        return f", !dbg !{self._number(place)}" if place else ""
+
+    def _number(self, place: Place) -> int:
+        if place not in self._numbers:
+            line, column, scope, call = place
+            inlined = f", inlinedAt: !{self._number(call)}" if call else ""
+            number = self._numbers[place] = self._first + len(self._numbers)
+            fields = f"line: {line}, column: {column}, scope: {scope}{inlined}"
+            self.lines.append(f"!{number} = !DILocation({fields})")
+        return self._numbers[place]
+
+
+class Body:
+    """`has_small_array` tells whether an `element` is of an array whose offsets fit in 32 bits."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        parameters: list[str],
+        intervals: Intervals,
+        has_small_array: Callable[[Value], bool],
+    ) -> None:
+        self._graph, self._intervals, self._has_small_array = graph, intervals, has_small_array
+        self._narrowing = Narrowing(intervals, self._reference)
+        self._name = self._narrowing.name
+        self._names = dict(zip(graph.parameters, parameters, strict=True))
+        self._numbers = itertools.count()
+        self._homes = {phi: block for block in intervals.edges for phi in block.phis}
+        self._written: dict[Value, dict[str, Lines]] = {}
+        self._waiting: list[tuple[Value, str]] = []
+        for block in intervals.edges:
+            for value in block.values:
+                if value.op in HAS_EFFECT:
+                    self._reference(value, FULL)
+        self._ends = {block: self._end(block) for block in intervals.edges}
+        while self._waiting:
+            self._write(*self._waiting.pop())
+
+    def lines(self, places: Places) -> Iterator[str]:
+        for block, end in self._ends.items():
+            yield f"$b{block.first}:"
+            for phi in block.phis:
+                yield from self._written.get(phi, {}).get(self._forms(phi)[0], ())
+            opening = block.phis if block.sources else self._graph.parameters
+            for value in (*opening, *block.values):
+                if forms := self._written.get(value):
+                    attachment = places.attachment(value.place)
+                    for form in self._forms(value)[value.op == "phi" :]:
+                        yield from (line + attachment for line in forms.get(form, ()))
+            yield end + places.attachment(block.end.place)
+
+    def _forms(self, value: Value) -> tuple[str, ...]:
+        """Return its forms, with the one that the others may be made from first."""
+        return (LOW, FULL, INDEX) if self._narrowing.is_narrow(value) else (FULL, LOW, INDEX)
+
+    def _reference(self, value: Value, form: str) -> str:
+        if value.op == "parameter" and form == FULL:
+            return self._names[value]
+        forms = self._written.setdefault(value, {})
+        if form not in forms:
+            forms[form] = Lines(f"%${next(self._numbers)}{form}", 32 if form else value.bits)
+            self._waiting.append((value, form))
+        return forms[form].name
+
+    def _typed(self, value: Value) -> str:
+        return f"{value.type} {self._name(value)}"
+
+    def _end(self, block: Block) -> str:
+        end, targets = block.end, [f"label %$b{x.first}" for x in self._intervals.edges[block]]
+        if end.op == "switch":
+            cases = " ".join(map("{}, {}".format, end.data, targets[1:]))
+            return f"switch {self._typed(end.args[0])}, {targets[0]} [{cases}]"
+        if end.op == "ret":
+            return f"ret {self._typed(end.args[0]) if end.args else 'void'}"
+        if len(targets) == 2:
+            return f"br {self._typed(end.args[0])}, {', '.join(targets)}"
+        return f"br {targets[0]}" if targets else "unreachable"
+
+    def _write(self, value: Value, form: str) -> None:
+        out = self._written[value][form]
+        if value.op == "phi" and form == self._forms(value)[0]:
+            block, edges = self._homes[value], self._intervals.edges
+            sources = dict.fromkeys(block.sources)
+            ways = (x for x in sources for target in edges.get(x, ()) if target is block)
+            pairs = (f"[{self._name(value.incoming(x), form)}, %$b{x.first}]" for x in ways)
+            out.assign(f"phi {'i32' if form else value.type} {', '.join(pairs)}")
+        elif value.op == "element":
+            self._write_element(out, value)
+        elif value.op == "displace":
+            start = out.assign(f"bitcast {self._typed(value.args[0])} to i8*")
+            moved = out.assign(f"getelementptr i8, i8* {start}, {self._typed(value.args[1])}")
+            out.assign(f"bitcast i8* {moved} to {value.type}")
+        elif not (value.bits and self._narrowing.write(out, value, form)):
+            if value.op == "store" or isinstance(value.type, ir.VoidType):
+                out.append(self._instruction(value))
+                return
+            out.assign(self._instruction(value))
+        out.finish()
+
+    def _write_element(self, out: Lines, value: Value) -> None:
+        """An access that is out of bounds has no meaning, so nothing here can overflow."""
+        data, *factors = value.args
+        form = INDEX if self._has_small_array(value) else FULL
+        out.kind, offset = "i32" if form else "i64", None
+        for index, step in zip(factors[::2], factors[1::2], strict=True):
+            term = self._name(index, form)
+            term = term if step.equals(1) else out.op("mul nsw", term, self._name(step, form))
+            offset = out.op("add nsw", offset, term) if offset else term
+        offset = out.assign(f"sext i32 {offset} to i64") if form else offset
+        out.assign(f"getelementptr inbounds {data.type.pointee}, {self._typed(data)}, i64 {offset}")
+
+    def _instruction(self, value: Value) -> str:
+        """Return the text of an instruction that is written as it was read."""
+        op, args, data = value.op, value.args, value.data
+        if op in ("float", "other"):
+            names = [*map(self._name, args), ""]
+            return "".join(piece + name for piece, name in zip(data.pieces, names, strict=True))
+        if op in ("sitofp", "uitofp") and args[0].bits == 64:
+            (span,) = self._intervals.operands[value]
+            if within(span, (0, 2**32 - 1)) or (op == "sitofp" and within(span, INT32)):
+                op = "sitofp" if within(span, INT32) else "uitofp"
+                return f"{op} i32 {self._name(args[0], LOW)} to {value.type}"
+        if op in (*_BINARY, "icmp"):
+            op = f"icmp {data}" if op == "icmp" else op.removeprefix("raw_")
+            return f"{op} {self._typed(args[0])}, {self._name(args[1])}"
+        if op == "register":
+            return f'call i32 @"llvm.nvvm.read.ptx.sreg.{data}"()'
+        operands = list(map(self._typed, args))
+        if op == "call":
+            return f"call {value.type} {data}({', '.join(operands)})"
+        if op in ("load", "store", "alloca"):
+            kind, alignment = data if op == "alloca" else (value.type, data)
+            operands = [str(kind)] * (op != "store") + operands
+            operands += [f"align {alignment}"] * bool(alignment)
+        elif op == "getelementptr":
+            operands.insert(0, f"{'inbounds ' * data}{args[0].type.pointee}")
+        elif op in ("extractvalue", "insertvalue"):
+            operands += map(str, data)
+        elif op != "select":
+            return f"{op} {operands[0]} to {value.type}"
+        return f"{op} {', '.join(operands)}"

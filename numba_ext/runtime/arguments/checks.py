@@ -1,0 +1,80 @@
+"""`Checks`: which variant of a kernel a launch's arguments allow. checks.c does the same."""
+
+import struct
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from numba_ext._abi import Item, Parameter, array_fields, items_of
+from numba_ext._numba.api import types
+from numba_ext.compiler.assumptions import MOST_BLOCKS, SMALL, Assumptions, Variant
+
+
+class _Region(NamedTuple):
+    """The numbers of the fields that tell which bytes an array covers."""
+
+    data: int
+    size: int
+    itemsize: int
+    shape: int
+    """The first extent. The strides follow the extents."""
+    axes: int
+    """How many of them to go by: none, if it is contiguous."""
+
+    @classmethod
+    def of(cls, array: Item) -> "_Region":
+        roles, start = [field.role for field in array_fields(1)], array.fields.start
+        data, size, itemsize, shape = (start + roles.index(role) for role in cls._fields[:-1])
+        return cls(data, size, itemsize, shape, 0 if array.type.is_contig else array.type.ndim)
+
+    def bytes_in(self, fields: Sequence[Any]) -> range:
+        start, size, itemsize = (int(fields[each]) for each in self[:3])
+        if not (size and self.axes):
+            return range(start, start + size * itemsize)
+        axes = range(self.shape, self.shape + self.axes)
+        reaches = [(int(fields[axis]) - 1) * int(fields[axis + self.axes]) for axis in axes]
+        lowest = sum(reach for reach in reaches if reach < 0)
+        return range(start + lowest, start + sum(reaches) - lowest + itemsize)
+
+
+class Checks:
+    def __init__(self, assumptions: Assumptions, parameters: Sequence[Parameter]) -> None:
+        self._best = assumptions.nearest_variant()
+        self._fields = [field for parameter in parameters for field in parameter.fields]
+        items = items_of(parameter.type for parameter in parameters)
+        self._small = [items[number].fields.start for number in assumptions.small_integers]
+        for item in items if assumptions.is_small else ():
+            if isinstance(item.type, types.Array) and (ndim := item.type.ndim):
+                region = _Region.of(item)
+                extents = range(region.shape, region.shape + ndim) if ndim > 1 else ()
+                self._small += [region.size, *extents]
+        self._read = [_Region.of(items[number]) for number in assumptions.only_read]
+        self._written = [_Region.of(items[number]) for number in assumptions.written]
+
+    def variant_for(self, fields: Sequence[Any], blocks: int, threads: int) -> Variant:
+        """Return the best variant for packed `fields`, and these sizes of grid and block in x."""
+        if self._best is Variant.GENERAL or blocks > MOST_BLOCKS or blocks * threads > SMALL:
+            return Variant.GENERAL
+        # An argument handler may give a field as another type of the same size.
+        if not all(isinstance(fields[n], int | np.integer) for n in self._small):
+            return Variant.GENERAL
+        if not all(0 <= fields[number] <= SMALL for number in self._small):
+            return Variant.GENERAL
+        written = [region.bytes_in(fields) for region in self._written]
+        for region in self._read:
+            read = region.bytes_in(fields)
+            if any(max(x.start, read.start) < min(x.stop, read.stop) for x in written):
+                return Variant.SMALL
+        return self._best
+
+    def for_packer(self) -> bytes:
+        """Return them as checks.c reads them, with offsets in the buffer for fields' numbers."""
+        words = [self._best, SMALL, MOST_BLOCKS]
+        words += map(len, (self._small, self._read, self._written))
+        for field in (self._fields[number] for number in self._small):
+            words += field.offset, field.dtype.itemsize
+        for region in self._read + self._written:
+            offsets = [self._fields[number].offset for number in region[:3]]
+            words += *offsets, region.axes and self._fields[region.shape].offset, region.axes
+        return struct.pack(f"{len(words)}I", *words)

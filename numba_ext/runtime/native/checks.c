@@ -1,0 +1,85 @@
+/* Which variant of a kernel a launch's arguments allow. arguments/checks.py does the same. */
+#include "packer.h"
+
+#include <string.h>
+
+/* What Checks.for_packer writes: this, the Smalls, and the Regions that are read, then written. */
+typedef struct {
+    uint32_t best, small, most_blocks, small_count, read_count, written_count;
+} Header;
+
+typedef struct {
+    uint32_t offset, size;
+} Small;
+
+typedef struct {
+    uint32_t data, size, itemsize, shape, axes;
+} Region;
+
+typedef struct {
+    uint64_t start, stop;
+} Bytes;
+
+static inline uint64_t word_at(const unsigned char *buffer, uint32_t offset)
+{
+    uint64_t word;
+    memcpy(&word, buffer + offset, sizeof word);
+    return word;
+}
+
+/* Read as unsigned, a negative number is not small. */
+static inline uint64_t number_at(const unsigned char *buffer, const Small *small)
+{
+    uint32_t half;
+    memcpy(&half, buffer + small->offset, sizeof half);
+    return small->size == sizeof half ? half : word_at(buffer, small->offset);
+}
+
+static inline Bytes bytes_of(const Region *region, const unsigned char *buffer)
+{
+    uint64_t data = word_at(buffer, region->data), size = word_at(buffer, region->size);
+    uint64_t itemsize = word_at(buffer, region->itemsize);
+    if (!size || !region->axes)
+        return (Bytes){data, data + size * itemsize};
+    Bytes bytes = {data, data + itemsize};
+    for (uint32_t axis = 0; axis < region->axes; axis++) {
+        uint64_t stride = word_at(buffer, region->shape + 8 * (region->axes + axis));
+        uint64_t reach = (word_at(buffer, region->shape + 8 * axis) - 1) * stride;
+        *((int64_t)stride < 0 ? &bytes.start : &bytes.stop) += reach;
+    }
+    return bytes;
+}
+
+Variant variant_for(PyObject *checks, const unsigned char *buffer, uint64_t blocks,
+                    uint64_t threads)
+{
+    const Header *header = (const Header *)PyBytes_AS_STRING(checks);
+    if (header->best == GENERAL || blocks > header->most_blocks || blocks * threads > header->small)
+        return GENERAL;
+    const Small *smalls = (const Small *)(header + 1);
+    for (uint32_t i = 0; i < header->small_count; i++)
+        if (number_at(buffer, smalls + i) > header->small)
+            return GENERAL;
+
+    const Region *read = (const Region *)(smalls + header->small_count);
+    const Region *written = read + header->read_count;
+    for (uint32_t w = 0; w < header->written_count; w++) {
+        Bytes one = bytes_of(written + w, buffer);
+        for (uint32_t r = 0; r < header->read_count; r++) {
+            Bytes other = bytes_of(read + r, buffer);
+            if (Py_MAX(one.start, other.start) < Py_MIN(one.stop, other.stop))
+                return SMALL;
+        }
+    }
+    return header->best;
+}
+
+PyObject *check_buffer(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    PyObject *checks, *buffer;
+    unsigned blocks, threads;
+    if (!PyArg_ParseTuple(args, "SSII", &checks, &buffer, &blocks, &threads))
+        return NULL;
+    const unsigned char *bytes = (const unsigned char *)PyBytes_AS_STRING(buffer);
+    return PyLong_FromLong(variant_for(checks, bytes, blocks, threads));
+}
