@@ -1,7 +1,7 @@
 """Which arguments each pointer can come from, and so which of them a kernel may write."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from llvmlite import ir
@@ -102,11 +102,14 @@ def _polls(header: Block) -> bool:
     exits = (block for block in blocks if not loop.issuperset(block.targets))
     waiting = [test for block in exits for test in block.end.args if test.op != "in_range"]
     moving = _moving(header, homes) if waiting else set()
+    counters = _counters(header, homes) if waiting else set()
     seen = set()
     while waiting:
         if (value := waiting.pop()) in seen or value not in homes:
             continue
         seen.add(value)
+        if value.op == "icmp" and not counters.isdisjoint(value.args):
+            continue  # As in `while k < ends[row]`, which waits for nobody.
         if value.op == "load" and value not in moving:
             return True
         if value.op == "other" and _ATOMIC.fullmatch(value.data.name):
@@ -125,3 +128,15 @@ def _moving(header: Block, values: Iterable[Value]) -> set[Value]:
         if not moving.isdisjoint(value.args):
             moving.add(value)
     return moving
+
+
+def _counters(header: Block, values: Collection[Value]) -> set[Value]:
+    """Return the variables that each trip of a loop moves by the same step, and their next values."""
+    counters = set()
+    for phi in header.phis:
+        steps = [phi.incoming(latch) for latch in header.latches()]
+        if all(
+            x.op in ("add", "sub") and x.args[0] is phi and x.args[1] not in values for x in steps
+        ):
+            counters.update((phi, *steps))
+    return counters

@@ -1,0 +1,58 @@
+"""Running a kernel's NVVM IR on the CPU, as the last thread of a grid."""
+
+import ctypes
+import re
+
+import numpy as np
+from llvmlite import binding
+
+from numba_ext._abi import array_fields
+
+_REGISTER = re.compile(r'call i32 @"llvm\.nvvm\.read\.ptx\.sreg\.([\w.]+)"\(\)')
+_FOR_THE_GPU = re.compile(r'^(target |!nvvm|@"llvm\.used").*', re.MULTILINE)
+
+
+def registers_of(launch):
+    x = {"tid": launch.threads - 1, "ntid": launch.threads}
+    x |= {"ctaid": launch.blocks - 1, "nctaid": launch.blocks}
+    return {f"{name}.x": value for name, value in x.items()}
+
+
+def fields_of(arguments):
+    """Return the kernel's parameters as Python numbers."""
+    fields = []
+    for value in arguments:
+        if not isinstance(value, np.ndarray):
+            fields.append(value.item())
+            continue
+        whole = {"size": value.size, "itemsize": value.itemsize, "data": value.ctypes.data}
+        for role, axis in array_fields(value.ndim):
+            fields.append(whole.get(role, 0) if axis is None else getattr(value, role)[axis])
+    return fields
+
+
+class HostKernel:
+    """With `optimises`, LLVM acts on every promise in the IR, as NVVM does."""
+
+    def __init__(self, lowered, optimises):
+        binding.initialize_native_target()
+        binding.initialize_native_asmprinter()
+        machine = binding.Target.from_default_triple().create_target_machine(opt=2 * optimises)
+        names = [f"{name}.{x}" for name in ("tid", "ntid", "ctaid", "nctaid") for x in "xyz"]
+        whole = binding.parse_assembly("\n".join(f"@{x} = global i32 0" for x in names))
+        for text in lowered.modules:
+            text = _REGISTER.sub(r"load i32, i32* @\1", _FOR_THE_GPU.sub("", text))
+            declared = "".join(f"\n@{name} = external global i32" for name in names)
+            whole.link_in(binding.parse_assembly(text + declared))
+        whole.verify()
+        if optimises:
+            builder = binding.create_pass_builder(machine, binding.PipelineTuningOptions(2))
+            builder.getModulePassManager().run(whole, builder)
+        self._engine = binding.create_mcjit_compiler(whole, machine)
+        self._engine.finalize_object()
+        self._entry = ctypes.CFUNCTYPE(None)(self._engine.get_function_address(lowered.name))
+
+    def run(self, launch):
+        for name, value in registers_of(launch).items():
+            ctypes.c_int32.from_address(self._engine.get_global_value_address(name)).value = value
+        self._entry(*map(ctypes.c_int64, fields_of(launch.arguments)))
