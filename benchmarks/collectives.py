@@ -47,8 +47,8 @@ def compile_peer(variant, operation, dtype, threads, arch):
     return core.Program(source, "c++", options).compile("cubin").code
 
 
-def repeating(collective, dtype, unrolled=False):
-    """The loop of collectives.cu, which the C++ compiler unrolls by itself."""
+def repeating(collective, dtype):
+    """The loop of collectives.cu."""
     number, is_int = getattr(np, dtype), dtype == "int32"
 
     @cuda.jit(device=True)
@@ -59,13 +59,8 @@ def repeating(collective, dtype, unrolled=False):
     def repeat(x, out):
         i = cuda.grid(1)
         seed = value = x[i]
-        done = np.int32(0)
-        while done < ROUNDS:  # Numba's range() adds 64-bit work that the C++ loop does not have.
+        for _ in range(ROUNDS):
             value = step(value, seed)
-            if unrolled:
-                value = step(step(step(value, seed), seed), seed)
-                value = step(step(step(step(value, seed), seed), seed), seed)
-            done = np.int32(done + (8 if unrolled else 1))
         out[i] = value
 
     return repeat
@@ -110,9 +105,9 @@ def compare_loops(scope, operation, dtype, peers):
     grid = 4096 // BLOCK * core.Device().properties.multiprocessor_count
     x = (torch.rand(grid * BLOCK, device="cuda") * 100).to(getattr(torch, dtype))
     outs = [torch.empty_like(x) for _ in range(2 + len(peers))]
-    module, unrolled = {"warp": warp, "block": block}[scope], scope == "warp"
-    ours = nx.jit(repeating(getattr(module, operation), dtype, unrolled))
-    shuffled = nx.jit(repeating(with_plain_shuffles(scope, operation, dtype), dtype, unrolled))
+    module = {"warp": warp, "block": block}[scope]
+    ours = nx.jit(repeating(getattr(module, operation), dtype))
+    shuffled = nx.jit(repeating(with_plain_shuffles(scope, operation, dtype), dtype))
     config = core.LaunchConfig(grid=grid, block=BLOCK)
 
     def peer_launch(cubin, out):

@@ -12,6 +12,11 @@ MOST_BLOCKS = 2**22
 """Along x, in a small grid. The hardware keeps the other axes smaller."""
 
 
+def smallest_size(ndim: int) -> int:
+    """Return the size that a small array has at least. Then no product of extents is above it."""
+    return int(ndim > 1)
+
+
 class Variant(enum.IntEnum):
     """The builds that a kernel can have for one signature. A launch takes the first that fits."""
 
@@ -26,7 +31,7 @@ class Variant(enum.IntEnum):
 
 class Assumptions(NamedTuple):
     is_small: bool = False
-    """Whether every array's size and extents, the grid, and `small_integers` are small."""
+    """Whether every array's size, the grid, and `small_integers` are small."""
     small_integers: tuple[int, ...] = ()
     """The integers that are from 0 to SMALL."""
     only_read: tuple[int, ...] = ()

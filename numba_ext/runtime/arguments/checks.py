@@ -8,7 +8,7 @@ import numpy as np
 
 from numba_ext._abi import Item, Parameter, array_fields, items_of
 from numba_ext._numba.api import types
-from numba_ext.compiler.assumptions import MOST_BLOCKS, SMALL, Assumptions, Variant
+from numba_ext.compiler.assumptions import MOST_BLOCKS, SMALL, Assumptions, Variant, smallest_size
 
 
 class _Region(NamedTuple):
@@ -43,12 +43,11 @@ class Checks:
         self._best = assumptions.nearest_variant()
         self._fields = [field for parameter in parameters for field in parameter.fields]
         items = items_of(parameter.type for parameter in parameters)
-        self._small = [items[number].fields.start for number in assumptions.small_integers]
-        for item in items if assumptions.is_small else ():
-            if isinstance(item.type, types.Array) and (ndim := item.type.ndim):
-                region = _Region.of(item)
-                extents = range(region.shape, region.shape + ndim) if ndim > 1 else ()
-                self._small += [region.size, *extents]
+        self._lowest = {items[number].fields.start: 0 for number in assumptions.small_integers}
+        """For each field that must be small, its lowest value."""
+        for item in items:
+            if assumptions.is_small and isinstance(item.type, types.Array):
+                self._lowest[_Region.of(item).size] = smallest_size(item.type.ndim)
         self._read = [_Region.of(items[number]) for number in assumptions.only_read]
         self._written = [_Region.of(items[number]) for number in assumptions.written]
 
@@ -56,11 +55,11 @@ class Checks:
         """Return the best variant for packed `fields`, and these sizes of grid and block in x."""
         if self._best is Variant.GENERAL or blocks > MOST_BLOCKS or blocks * threads > SMALL:
             return Variant.GENERAL
-        # An argument handler may give a field as another type of the same size.
-        if not all(isinstance(fields[n], int | np.integer) for n in self._small):
-            return Variant.GENERAL
-        if not all(0 <= fields[number] <= SMALL for number in self._small):
-            return Variant.GENERAL
+        for number, lowest in self._lowest.items():
+            # An argument handler may give a field as another type of the same size.
+            field = fields[number]
+            if not (isinstance(field, int | np.integer) and lowest <= field <= SMALL):
+                return Variant.GENERAL
         written = [region.bytes_in(fields) for region in self._written]
         for region in self._read:
             read = region.bytes_in(fields)
@@ -71,9 +70,9 @@ class Checks:
     def for_packer(self) -> bytes:
         """Return them as checks.c reads them, with offsets in the buffer for fields' numbers."""
         words = [self._best, SMALL, MOST_BLOCKS]
-        words += map(len, (self._small, self._read, self._written))
-        for field in (self._fields[number] for number in self._small):
-            words += field.offset, field.dtype.itemsize
+        words += map(len, (self._lowest, self._read, self._written))
+        for number, lowest in self._lowest.items():
+            words += self._fields[number].offset, self._fields[number].dtype.itemsize, lowest
         for region in self._read + self._written:
             offsets = [self._fields[number].offset for number in region[:3]]
             words += *offsets, region.axes and self._fields[region.shape].offset, region.axes

@@ -9,7 +9,7 @@ typedef struct {
 } Header;
 
 typedef struct {
-    uint32_t offset, size;
+    uint32_t offset, size, lowest;
 } Small;
 
 typedef struct {
@@ -57,9 +57,11 @@ Variant variant_for(PyObject *checks, const unsigned char *buffer, uint64_t bloc
     if (header->best == GENERAL || blocks > header->most_blocks || blocks * threads > header->small)
         return GENERAL;
     const Small *smalls = (const Small *)(header + 1);
-    for (uint32_t i = 0; i < header->small_count; i++)
-        if (number_at(buffer, smalls + i) > header->small)
+    for (uint32_t i = 0; i < header->small_count; i++) {
+        uint64_t number = number_at(buffer, smalls + i);
+        if (number < smalls[i].lowest || number > header->small)
             return GENERAL;
+    }
 
     const Region *read = (const Region *)(smalls + header->small_count);
     const Region *written = read + header->read_count;

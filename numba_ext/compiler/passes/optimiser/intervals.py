@@ -1,6 +1,6 @@
 """Interval analysis: the lowest and highest value of every integer, given the tests before it."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Set
 
 from numba_ext.compiler.assumptions import MOST_BLOCKS, SMALL
 from numba_ext.compiler.passes.optimiser import spans
@@ -28,10 +28,20 @@ _PATIENT_PASSES, _MOST_PASSES, _MOST_DEPTH = 5, 8, 6
 
 
 class Intervals:
-    """The findings for a graph, which is not changed. `given` has what holds of its parameters."""
+    """The findings for a graph, which is not changed.
 
-    def __init__(self, graph: Graph, given: Mapping[Value, Span], is_small_grid: bool) -> None:
+    `given` has what holds of its parameters. `shapes` has the extents of each small array.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        given: Mapping[Value, Span],
+        is_small_grid: bool,
+        shapes: Collection[Set[Value]] = (),
+    ) -> None:
         self._graph, self._given, self._is_small_grid = graph, given, is_small_grid
+        self._shapes = shapes
         self._home = {phi: block for block in graph.blocks for phi in block.phis}
         tests = (value for value in graph.values() if value.op == "in_range")
         self._tests = {self._home[test.args[0]]: test for test in tests}
@@ -160,6 +170,8 @@ class Intervals:
         op, first, bits = value.op, operands[0], value.args[0].bits
         if op == "mul" and self._is_small_grid and (product := _product_of_registers(value)):
             return product
+        if op == "mul" and any(_extents_in(value, shape) for shape in self._shapes):
+            return 1, SMALL
         if op == "xor" and bits == 1 and operands[1] == (1, 1):
             return 1 - first[1], 1 - first[0]
         if op == "mod":
@@ -339,3 +351,12 @@ def _product_of_registers(value: Value) -> Span | None:
     factors = [each.args[0] if each.op in ("sext", "zext") else each for each in value.args]
     names = tuple(sorted(each.data for each in factors if each.op == "register"))
     return _SMALL_PRODUCTS.get(names)
+
+
+def _extents_in(value: Value, shape: Set[Value], depth: int = 0) -> set[Value]:
+    """Return the extents that it is the product of, if it is, and has none of them twice."""
+    if value.op != "mul" or depth > len(shape):
+        return {value} if value in shape else set()
+    left = _extents_in(value.args[0], shape, depth + 1)
+    right = left and _extents_in(value.args[1], shape, depth + 1)
+    return left | right if right and left.isdisjoint(right) else set()

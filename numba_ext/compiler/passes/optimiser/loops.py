@@ -1,8 +1,10 @@
 """Giving Python's `for` loops the shape of C's, which NVVM can count, unroll and step cheaply."""
 
 from numba_ext.compiler.passes.optimiser.graph import HAS_EFFECT, Block, Graph, Value, integer
+from numba_ext.compiler.passes.optimiser.memory import ATOMIC
 
 _MOST_COPIED = 16
+_SHORT_LOOP = 32
 
 
 def thread_branches(graph: Graph) -> bool:
@@ -119,3 +121,23 @@ def _find_range(header: Block, latches: list[Block], test: Value) -> None:
             latch.values.append(value)
         variable.args = [stepped.get(source, start) for source in header.sources]
     test.op, test.args, test.data = "in_range", [count, variable, trips], None
+
+
+def latches_to_unroll(graph: Graph) -> set[Block]:
+    """Return the ends of the short grid-stride loops that feed loaded data to atomics.
+
+    NVVM leaves those rolled, as it does in C++, and each trip then waits for its own load.
+    """
+    latches = set()
+    for header in graph.blocks:
+        test = header.end.args[0] if header.end.op == "branch" else header.end
+        if test.op != "in_range" or test.args[2].args[2].op == "integer":
+            continue
+        loop = header.loop()
+        values = [value for block in loop for value in block.values]
+        others = [value.data.name for value in values if value.op == "other"]
+        is_short = len(values) <= _SHORT_LOOP and sum(bool(x.latches()) for x in loop) == 1
+        has_load = any(value.op == "load" for value in values)
+        if is_short and has_load and others and all(map(ATOMIC.fullmatch, others)):
+            latches.update(header.latches())
+    return latches

@@ -6,7 +6,7 @@ from typing import Any
 
 from llvmlite import ir
 
-from numba_ext.compiler.passes.optimiser.graph import Block, Graph, Text, Value
+from numba_ext.compiler.passes.optimiser.graph import HAS_EFFECT, Block, Graph, Text, Value
 
 OWN, UNKNOWN = "own", "unknown"
 """The origins that are not parameters: local, shared or constant memory, and anything at all."""
@@ -16,7 +16,7 @@ _PASSING = frozenset(
     {"element", "displace", "getelementptr", "bitcast", "addrspacecast"}
     | {"phi", "select", "insertvalue", "extractvalue"}
 )
-_ATOMIC = re.compile(r"atomicrmw|cmpxchg|store.*|llvm\.nvvm\.atomic\..*|___numba_atomic_.*")
+ATOMIC = re.compile(r"atomicrmw|cmpxchg|store.*|llvm\.nvvm\.atomic\..*|___numba_atomic_.*")
 # These touch only what they are given. numba-cuda's float16 functions have names with _nbst.
 _CONTAINED = re.compile(r"(llvm\.|__nv_|__nvvm_|_Z\w+_nbst).*|vprintf|\w+(element|vector)")
 _ORDERING = re.compile(r"\[|\b(call|fence|membar|nanosleep|cluster|griddepcontrol|volatile)\b")
@@ -64,7 +64,7 @@ class Memory:
         if op == "store":
             self.escaped |= self.origins_of(args[0])
             self.written |= self.origins_of(args[1]) or {UNKNOWN}
-        elif op == "other" and _ATOMIC.fullmatch(value.data.name):
+        elif op == "other" and ATOMIC.fullmatch(value.data.name):
             self.written |= self._all_origins(args) or {UNKNOWN}
         elif op not in _PASSING and op not in ("load", "icmp"):
             handed = self._all_origins(args)
@@ -99,6 +99,8 @@ def _polls(header: Block) -> bool:
         return False
     blocks = sorted(loop, key=lambda block: block.first)
     homes = {value: block for block in blocks for value in (*block.phis, *block.values)}
+    if not any(map(_keeps_loads_in_loop, homes)):
+        return False
     exits = (block for block in blocks if not loop.issuperset(block.targets))
     waiting = [test for block in exits for test in block.end.args if test.op != "in_range"]
     moving = _moving(header, homes) if waiting else set()
@@ -112,13 +114,19 @@ def _polls(header: Block) -> bool:
             continue  # As in `while k < ends[row]`, which waits for nobody.
         if value.op == "load" and value not in moving:
             return True
-        if value.op == "other" and _ATOMIC.fullmatch(value.data.name):
+        if value.op == "other" and ATOMIC.fullmatch(value.data.name):
             return True
         waiting += value.args
         if value.op == "phi" and (home := homes[value]) is not header:
             tested = (x for source in home.sources for x in source.conditions_on(home, home.parent))
             waiting += [condition for condition, _ in tested]
     return False
+
+
+def _keeps_loads_in_loop(value: Value) -> bool:
+    """Whether it has an effect. Without one in its loop, NVVM never did read a flag again."""
+    is_maths = value.op == "other" and value.data.name.startswith("__nv_")
+    return value.op in HAS_EFFECT and not is_maths
 
 
 def _moving(header: Block, values: Iterable[Value]) -> set[Value]:

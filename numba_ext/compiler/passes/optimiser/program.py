@@ -12,7 +12,7 @@ from llvmlite import ir
 from numba_ext._abi import Item, array_fields
 from numba_ext._numba.api import types
 from numba_ext._numba.llvm_modules import edited
-from numba_ext.compiler.assumptions import SMALL, Assumptions, Writes
+from numba_ext.compiler.assumptions import SMALL, Assumptions, Writes, smallest_size
 from numba_ext.compiler.passes.optimiser import spans
 from numba_ext.compiler.passes.optimiser.graph import Graph, Unsupported, Value
 from numba_ext.compiler.passes.optimiser.idioms import recognise_idioms
@@ -26,13 +26,13 @@ from numba_ext.compiler.passes.optimiser.shared_arrays import wider_alignments
 from numba_ext.compiler.passes.optimiser.simplifying import simplify
 from numba_ext.compiler.passes.optimiser.symbols import REFERENCE, Symbols
 from numba_ext.compiler.passes.optimiser.variables import promote_variables
-from numba_ext.compiler.passes.optimiser.writing import Body, Places
+from numba_ext.compiler.passes.optimiser.writing import Body, Nodes
 
 _COPIED_VALUES = 20_000
 """What second and later copies of callees may add, which keeps the time to compile linear."""
 _COST_OF_A_LOCAL_ITEM = 32
 _THREADING_ROUNDS = 6
-_LARGEST_CONTIGUOUS = 2**48
+_ITEMS_IN_MEMORY = 0, 2**48
 
 
 class Program:
@@ -100,12 +100,17 @@ class Program:
 
     # What it does with its arguments
 
+    def _arrays(self) -> Iterator[Item]:
+        return (item for item in self._items if isinstance(item.type, types.Array))
+
+    def _fields(self, array: Item, role: str) -> list[Value]:
+        pairs = zip(self.graph.parameters[array.fields], array_fields(array.type.ndim), strict=True)
+        return [parameter for parameter, field in pairs if field.role == role]
+
     def _pointers(self, item: Item) -> list[Value]:
-        fields = self.graph.parameters[item.fields]
         if isinstance(item.type, types.Array):
-            roles = array_fields(item.type.ndim)
-            return [x for x, field in zip(fields, roles, strict=True) if field.role == "data"]
-        return [each for each in fields if isinstance(each.type, ir.PointerType)]
+            return self._fields(item, "data")
+        return [x for x in self.graph.parameters[item.fields] if isinstance(x.type, ir.PointerType)]
 
     def _items_among(self, origins: set[Value | str]) -> tuple[int, ...]:
         numbered = enumerate(self._items)
@@ -140,7 +145,7 @@ class Program:
 
     def module(self, assumptions: Assumptions, is_whole: bool) -> str:
         """Return one module of IR. `is_whole` says that no other code is linked with it."""
-        symbols, places = self._symbols, Places(self._symbols.node_count)
+        symbols, nodes = self._symbols, Nodes(self._symbols.node_count)
         metadata = symbols.metadata()
         waiting = [*symbols.roots(), *REFERENCE.findall("".join(metadata)), self._entry]
         texts: dict[str, str] = {}
@@ -149,7 +154,7 @@ class Program:
                 continue
             if reference in self._graphs:
                 assumed = assumptions if reference == self._entry else Assumptions()
-                texts[reference] = "\n".join(self._function(reference, assumed, places))
+                texts[reference] = "\n".join(self._function(reference, assumed, nodes))
             else:
                 found, scope = symbols.globals[reference]
                 texts[reference] = scope.renumbered(str(found))
@@ -158,9 +163,9 @@ class Program:
         for reference, alignment in wider_alignments(used, is_whole).items():
             variable, scope = symbols.globals[reference]
             texts[reference] = scope.renumbered(str(edited(variable, align=alignment)))
-        return "\n".join([*symbols.header(), *texts.values(), *metadata, *places.lines, ""])
+        return "\n".join([*symbols.header(), *texts.values(), *metadata, *nodes.lines, ""])
 
-    def _function(self, reference: str, assumptions: Assumptions, places: Places) -> Iterator[str]:
+    def _function(self, reference: str, assumptions: Assumptions, nodes: Nodes) -> Iterator[str]:
         (graph, memory), (function, scope) = (
             self._graphs[reference],
             self._symbols.globals[reference],
@@ -186,26 +191,24 @@ class Program:
         is_entry = reference == self._entry
         intervals = self.intervals(assumptions) if is_entry else Intervals(graph, {}, False)
         yield prototype + "{"
-        yield from Body(graph, names, intervals, has_small_array).lines(places)
+        yield from Body(graph, names, intervals, has_small_array).lines(nodes)
         yield "}"
 
     def intervals(self, assumptions: Assumptions) -> Intervals:
-        return Intervals(self.graph, dict(self._given(assumptions)), assumptions.is_small)
-
-    def _given(self, assumptions: Assumptions) -> Iterator[tuple[Value, spans.Span]]:
-        """Yield what holds of the kernel's parameters."""
-        for number, item in enumerate(self._items):
-            fields = self.graph.parameters[item.fields]
-            if number in assumptions.small_integers:
-                yield fields[0], (0, SMALL)
-            elif isinstance(item.type, types.Array):
-                for parameter, field in zip(fields, array_fields(item.type.ndim), strict=True):
-                    if field.role in ("size", "shape"):
-                        # An empty array's other extents can be anything.
-                        counts_memory = field.role == "size" or item.type.ndim == 1
-                        is_bounded = counts_memory and item.type.layout in "CF"
-                        highest = _LARGEST_CONTIGUOUS if is_bounded else spans.whole(64)[1]
-                        yield parameter, (0, SMALL if assumptions.is_small else highest)
+        parameters, shapes = self.graph.parameters, []
+        integers = (self._items[number] for number in assumptions.small_integers)
+        given = {parameters[item.fields.start]: (0, SMALL) for item in integers}
+        for item in self._arrays():
+            (size,), shape = self._fields(item, "size"), self._fields(item, "shape")
+            if assumptions.is_small:
+                given |= dict.fromkeys((size, *shape), (smallest_size(len(shape)), SMALL))
+                shapes += [set(shape)] * (len(shape) > 1)
+            else:
+                # An empty array's other extents can be anything, and so can those with no stride.
+                given |= dict.fromkeys((size, *shape), (0, spans.whole(64)[1]))
+                in_memory = (size, *shape) if len(shape) == 1 else (size,)
+                given |= dict.fromkeys(in_memory if item.type.is_contig else (), _ITEMS_IN_MEMORY)
+        return Intervals(self.graph, given, assumptions.is_small, shapes)
 
 
 def _tidy(graph: Graph) -> None:

@@ -7,19 +7,27 @@ from llvmlite import ir
 
 from numba_ext.compiler.passes.optimiser.graph import HAS_EFFECT, Block, Graph, Place, Value
 from numba_ext.compiler.passes.optimiser.intervals import Intervals
+from numba_ext.compiler.passes.optimiser.layout import Stretch, lay_out
 from numba_ext.compiler.passes.optimiser.lines import Lines
+from numba_ext.compiler.passes.optimiser.loops import latches_to_unroll
 from numba_ext.compiler.passes.optimiser.narrowing import FULL, INDEX, LOW, Narrowing
 from numba_ext.compiler.passes.optimiser.spans import INT32, within
 
 _BINARY = ("sdiv", "srem", "raw_udiv", "raw_urem")
+_UNROLLING = 4
 
 
-class Places:
-    """The DILocation nodes of a module, numbered from `first`."""
+class Nodes:
+    """The metadata that the optimiser adds to a module, numbered from `first`."""
 
     def __init__(self, first: int) -> None:
         self._first, self._numbers = first, dict[Place, int]()
         self.lines: list[str] = []
+
+    def unrolling(self) -> str:
+        """Return what to attach to a loop's last branch to have it unrolled."""
+        count = self._add(f'!{{ !"llvm.loop.unroll.count", i32 {_UNROLLING} }}')
+        return f", !llvm.loop !{self._add(f'distinct !{{ !{count + 1}, !{count} }}')}"
 
     def attachment(self, place: Place | None) -> str:
         return f", !dbg !{self._number(place)}" if place else ""
@@ -28,10 +36,14 @@ class Places:
         if place not in self._numbers:
             line, column, scope, call = place
             inlined = f", inlinedAt: !{self._number(call)}" if call else ""
-            number = self._numbers[place] = self._first + len(self._numbers)
             fields = f"line: {line}, column: {column}, scope: {scope}{inlined}"
-            self.lines.append(f"!{number} = !DILocation({fields})")
+            self._numbers[place] = self._add(f"!DILocation({fields})")
         return self._numbers[place]
+
+    def _add(self, text: str) -> int:
+        number = self._first + len(self.lines)
+        self.lines.append(f"!{number} = {text}")
+        return number
 
 
 class Body:
@@ -56,22 +68,31 @@ class Body:
             for value in block.values:
                 if value.op in HAS_EFFECT:
                     self._reference(value, FULL)
-        self._ends = {block: self._end(block) for block in intervals.edges}
+        self._stretches = lay_out(intervals.edges)
+        self._ways_in: dict[Block, list[tuple[Block, Block]]] = {}
+        """For each block, the stretches that lead to it, and the blocks that its phis name."""
+        for first, stretch in self._stretches.items():
+            for target, source in stretch.ways:
+                self._ways_in.setdefault(target, []).append((first, source))
+        self._ends = {first: self._end(stretch) for first, stretch in self._stretches.items()}
         while self._waiting:
             self._write(*self._waiting.pop())
 
-    def lines(self, places: Places) -> Iterator[str]:
-        for block, end in self._ends.items():
-            yield f"$b{block.first}:"
-            for phi in block.phis:
+    def lines(self, nodes: Nodes) -> Iterator[str]:
+        unrolled = latches_to_unroll(self._graph)
+        for first, stretch in self._stretches.items():
+            yield f"$b{first.first}:"
+            for phi in first.phis:
                 yield from self._written.get(phi, {}).get(self._forms(phi)[0], ())
-            opening = block.phis if block.sources else self._graph.parameters
-            for value in (*opening, *block.values):
+            opening = first.phis if first.sources else self._graph.parameters
+            for value in itertools.chain(opening, *(block.values for block in stretch.blocks)):
                 if forms := self._written.get(value):
-                    attachment = places.attachment(value.place)
+                    attachment = nodes.attachment(value.place)
                     for form in self._forms(value)[value.op == "phi" :]:
                         yield from (line + attachment for line in forms.get(form, ()))
-            yield end + places.attachment(block.end.place)
+            *tests, end = (line + nodes.attachment(first.end.place) for line in self._ends[first])
+            yield from tests
+            yield end + (nodes.unrolling() if first in unrolled else "")
 
     def _forms(self, value: Value) -> tuple[str, ...]:
         """Return its forms, with the one that the others may be made from first."""
@@ -89,24 +110,28 @@ class Body:
     def _typed(self, value: Value) -> str:
         return f"{value.type} {self._name(value)}"
 
-    def _end(self, block: Block) -> str:
-        end, targets = block.end, [f"label %$b{x.first}" for x in self._intervals.edges[block]]
+    def _end(self, stretch: Stretch) -> list[str]:
+        end, targets = stretch.blocks[0].end, [f"label %$b{x.target.first}" for x in stretch.ways]
         if end.op == "switch":
             cases = " ".join(map("{}, {}".format, end.data, targets[1:]))
-            return f"switch {self._typed(end.args[0])}, {targets[0]} [{cases}]"
+            return [f"switch {self._typed(end.args[0])}, {targets[0]} [{cases}]"]
         if end.op == "ret":
-            return f"ret {self._typed(end.args[0]) if end.args else 'void'}"
-        if len(targets) == 2:
-            return f"br {self._typed(end.args[0])}, {', '.join(targets)}"
-        return f"br {targets[0]}" if targets else "unreachable"
+            return [f"ret {self._typed(end.args[0]) if end.args else 'void'}"]
+        if not stretch.tests:
+            return [f"br {targets[0]}" if targets else "unreachable"]
+        out, outcome = Lines(f"%${next(self._numbers)}", 1), ""
+        for condition, is_negated, decides in stretch.tests:
+            name = self._name(condition)
+            name = out.op("xor", name, 1) if is_negated else name
+            arms = (1, name) if decides else (name, 0)
+            outcome = out.select(outcome, *arms) if outcome else name
+        return [*out, f"br i1 {outcome}, {', '.join(targets)}"]
 
     def _write(self, value: Value, form: str) -> None:
         out = self._written[value][form]
         if value.op == "phi" and form == self._forms(value)[0]:
-            block, edges = self._homes[value], self._intervals.edges
-            sources = dict.fromkeys(block.sources)
-            ways = (x for x in sources for target in edges.get(x, ()) if target is block)
-            pairs = (f"[{self._name(value.incoming(x), form)}, %$b{x.first}]" for x in ways)
+            ways = self._ways_in[self._homes[value]]
+            pairs = (f"[{self._name(value.incoming(x), form)}, %$b{at.first}]" for at, x in ways)
             out.assign(f"phi {'i32' if form else value.type} {', '.join(pairs)}")
         elif value.op == "element":
             self._write_element(out, value)
