@@ -10,6 +10,7 @@ SMALL = 2**30
 """The limit for a small size, integer or number of threads. The sum of two still fits an index."""
 MOST_BLOCKS = 2**22
 """Along x, in a small grid. The hardware keeps the other axes smaller."""
+MOST_BYTES = 2**31 - 1
 
 
 def smallest_size(ndim: int) -> int:
@@ -34,6 +35,8 @@ class Assumptions(NamedTuple):
     """Whether every array's size, the grid, and `small_integers` are small."""
     small_integers: tuple[int, ...] = ()
     """The integers that are from 0 to SMALL."""
+    compact: tuple[int, ...] = ()
+    """The arrays, of those that are indexed by their strides, that lie within MOST_BYTES."""
     only_read: tuple[int, ...] = ()
     """The arrays that overlap none of `written`."""
     written: tuple[int, ...] = ()
@@ -47,7 +50,7 @@ class Assumptions(NamedTuple):
     def for_variant(self, variant: Variant) -> "Assumptions":
         """Return those of them that a variant keeps."""
         if variant is Variant.SMALL:
-            return Assumptions(self.is_small, self.small_integers)
+            return self._replace(only_read=(), written=())
         return self if variant is Variant.DISJOINT else Assumptions()
 
 

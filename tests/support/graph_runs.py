@@ -31,8 +31,9 @@ _SIGNED = {
     "wrap": lambda index, extent: index + extent * (index < 0),
     "select": lambda condition, x, y: x if condition else y,
     "in_range": lambda count, *_: count > 0,
-    "displace": operator.add,
-    **dict.fromkeys(("trunc", "bitcast", "ptrtoint", "inttoptr", "addrspacecast"), lambda x: x),
+    **dict.fromkeys(
+        ("stride", "trunc", "bitcast", "ptrtoint", "inttoptr", "addrspacecast"), lambda x: x
+    ),
     **dict.fromkeys(("sitofp", "fptrunc"), float),
 }
 _UNSIGNED = {
@@ -106,9 +107,9 @@ class GraphRun:
         if op == "alloca":
             self._slots.append(ctypes.create_string_buffer(size_of(value.data[0])))
             return ctypes.addressof(self._slots[-1])
-        if op == "element":
+        if op in ("element", "displace"):
             offset = sum(map(operator.mul, args[1::2], args[2::2]))
-            return args[0] + offset * size_of(value.type.pointee)
+            return args[0] + offset * (size_of(value.type.pointee) if op == "element" else 1)
         if op == "getelementptr":
             (base, index), kind = args, value.args[0].type.pointee
             return base + index * size_of(kind)

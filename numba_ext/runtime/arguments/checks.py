@@ -8,7 +8,14 @@ import numpy as np
 
 from numba_ext._abi import Item, Parameter, array_fields, items_of
 from numba_ext._numba.api import types
-from numba_ext.compiler.assumptions import MOST_BLOCKS, SMALL, Assumptions, Variant, smallest_size
+from numba_ext.compiler.assumptions import (
+    MOST_BLOCKS,
+    MOST_BYTES,
+    SMALL,
+    Assumptions,
+    Variant,
+    smallest_size,
+)
 
 
 class _Region(NamedTuple):
@@ -48,6 +55,7 @@ class Checks:
         for item in items:
             if assumptions.is_small and isinstance(item.type, types.Array):
                 self._lowest[_Region.of(item).size] = smallest_size(item.type.ndim)
+        self._compact = [_Region.of(items[number]) for number in assumptions.compact]
         self._read = [_Region.of(items[number]) for number in assumptions.only_read]
         self._written = [_Region.of(items[number]) for number in assumptions.written]
 
@@ -60,6 +68,9 @@ class Checks:
             field = fields[number]
             if not (isinstance(field, int | np.integer) and lowest <= field <= SMALL):
                 return Variant.GENERAL
+        compact = (region.bytes_in(fields) for region in self._compact)
+        if any(each.stop - each.start > MOST_BYTES for each in compact):
+            return Variant.GENERAL
         written = [region.bytes_in(fields) for region in self._written]
         for region in self._read:
             read = region.bytes_in(fields)
@@ -69,11 +80,11 @@ class Checks:
 
     def for_packer(self) -> bytes:
         """Return them as checks.c reads them, with offsets in the buffer for fields' numbers."""
-        words = [self._best, SMALL, MOST_BLOCKS]
-        words += map(len, (self._lowest, self._read, self._written))
+        words = [self._best, SMALL, MOST_BLOCKS, MOST_BYTES]
+        words += map(len, (self._lowest, self._compact, self._read, self._written))
         for number, lowest in self._lowest.items():
             words += self._fields[number].offset, self._fields[number].dtype.itemsize, lowest
-        for region in self._read + self._written:
+        for region in self._compact + self._read + self._written:
             offsets = [self._fields[number].offset for number in region[:3]]
             words += *offsets, region.axes and self._fields[region.shape].offset, region.axes
         return struct.pack(f"{len(words)}I", *words)

@@ -3,9 +3,10 @@
 
 #include <string.h>
 
-/* What Checks.for_packer writes: this, the Smalls, and the Regions that are read, then written. */
+/* What Checks.for_packer writes: this, the Smalls, and the Regions in the same order. */
 typedef struct {
-    uint32_t best, small, most_blocks, small_count, read_count, written_count;
+    uint32_t best, small, most_blocks, most_bytes;
+    uint32_t small_count, compact_count, read_count, written_count;
 } Header;
 
 typedef struct {
@@ -62,8 +63,14 @@ Variant variant_for(PyObject *checks, const unsigned char *buffer, uint64_t bloc
         if (number < smalls[i].lowest || number > header->small)
             return GENERAL;
     }
+    const Region *compact = (const Region *)(smalls + header->small_count);
+    for (uint32_t i = 0; i < header->compact_count; i++) {
+        Bytes bytes = bytes_of(compact + i, buffer);
+        if (bytes.stop - bytes.start > header->most_bytes)
+            return GENERAL;
+    }
 
-    const Region *read = (const Region *)(smalls + header->small_count);
+    const Region *read = compact + header->compact_count;
     const Region *written = read + header->read_count;
     for (uint32_t w = 0; w < header->written_count; w++) {
         Bytes one = bytes_of(written + w, buffer);

@@ -12,8 +12,9 @@ call         A call to a function whose body is known.
 floordiv     Python's ``//``, and `mod` its ``%``. They, `udiv` and `urem` give 0 for no answer.
 wrap         An index and an extent: the index, counted from the end if it is negative.
 element      The address of a contiguous array's item: data, and then each index and its step.
-displace     A pointer plus a number of bytes.
+displace     The address of any array's item: data, and then each index and its stride in bytes.
 trips        How many values a range has, from its start, stop and step.
+stride       A range's step, written so that NVVM can see if it is positive, and count the trips.
 in_range     Whether a range loop goes on, from its trips left, its variable and its `trips`.
 ===========  ==================================================================================
 """

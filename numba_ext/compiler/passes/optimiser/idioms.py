@@ -129,6 +129,14 @@ def _element(value: Value) -> None:
 def _displacement(value: Value) -> None:
     (address,) = value.args
     if _is_plain(address, "add") and address.args[0].op == "ptrtoint" and address.bits == 64:
-        pointer = address.args[0].args[0]
-        if pointer.type.addrspace == value.type.addrspace == 0:
-            value.op, value.args = "displace", [pointer, address.args[1]]
+        (pointer,), factors = address.args[0].args, _factors_of(address.args[1])
+        if factors and pointer.type.addrspace == value.type.addrspace == 0:
+            value.op, value.args = "displace", [pointer, *factors]
+
+
+def _factors_of(offset: Value) -> list[Value]:
+    """Return the indices and strides that an offset is the sum of products of, if it is."""
+    if _is_plain(offset, "add"):
+        left, right = map(_factors_of, offset.args)
+        return left and right and left + right
+    return offset.args[::-1] if _is_plain(offset, "mul") else []

@@ -7,7 +7,7 @@ from numba_ext.compiler.passes.optimiser.graph import Graph, Value
 
 _ARITHMETIC = frozenset(
     {"add", "sub", "mul", "floordiv", "mod", "udiv", "urem", "shl", "ashr"}
-    | {"sext", "zext", "trunc", "phi", "select", "wrap", "trips", "icmp"}
+    | {"sext", "zext", "trunc", "phi", "select", "wrap", "trips", "stride", "icmp"}
 )
 _DIVISIONS = ("floordiv", "mod", "udiv", "urem")
 _HASHING_FACTOR = 1 << 16

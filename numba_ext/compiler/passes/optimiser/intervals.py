@@ -187,7 +187,7 @@ class Intervals:
             return first if first[0] >= 0 else (0, (1 << bits) - 1)
         if op == "sext" and bits == 1:
             return -first[1], -first[0]
-        return first if op in ("sext", "trunc") else None
+        return first if op in ("sext", "trunc", "stride") else None
 
     def _note_sum(self, value: Value, operands: list[Span]) -> None:
         """Note a value that has not wrapped around as a sum of others, if it is one."""

@@ -1,10 +1,9 @@
 """Giving Python's `for` loops the shape of C's, which NVVM can count, unroll and step cheaply."""
 
 from numba_ext.compiler.passes.optimiser.graph import HAS_EFFECT, Block, Graph, Value, integer
-from numba_ext.compiler.passes.optimiser.memory import ATOMIC
 
 _MOST_COPIED = 16
-_SHORT_LOOP = 32
+_SMALL_TILE = 1024
 
 
 def thread_branches(graph: Graph) -> bool:
@@ -120,24 +119,25 @@ def _find_range(header: Block, latches: list[Block], test: Value) -> None:
         for latch, value in stepped.items():
             latch.values.append(value)
         variable.args = [stepped.get(source, start) for source in header.sources]
+    if step.op != "integer" and not _is_brief(trips):
+        stride = Value("stride", step.type, [step], place=trips.place)
+        header.parent.values.append(stride)
+        for latch in latches:
+            variable.incoming(latch).args = [variable, stride]
     test.op, test.args, test.data = "in_range", [count, variable, trips], None
 
 
-def latches_to_unroll(graph: Graph) -> set[Block]:
-    """Return the ends of the short grid-stride loops that feed loaded data to atomics.
+def brief_loops(graph: Graph) -> set[Block]:
+    """Return the latches of the loops in which a block's threads share out a small tile.
 
-    NVVM leaves those rolled, as it does in C++, and each trip then waits for its own load.
+    Each thread takes a trip or two, and unrolling would start with a division.
     """
-    latches = set()
-    for header in graph.blocks:
-        test = header.end.args[0] if header.end.op == "branch" else header.end
-        if test.op != "in_range" or test.args[2].args[2].op == "integer":
-            continue
-        loop = header.loop()
-        values = [value for block in loop for value in block.values]
-        others = [value.data.name for value in values if value.op == "other"]
-        is_short = len(values) <= _SHORT_LOOP and sum(bool(x.latches()) for x in loop) == 1
-        has_load = any(value.op == "load" for value in values)
-        if is_short and has_load and others and all(map(ATOMIC.fullmatch, others)):
-            latches.update(header.latches())
-    return latches
+    tests = ((x, x.end.args[0]) for x in graph.blocks if x.end.op == "branch")
+    ranges = ((header, test.args[2]) for header, test in tests if test.op == "in_range")
+    return {latch for header, trips in ranges if _is_brief(trips) for latch in header.latches()}
+
+
+def _is_brief(trips: Value) -> bool:
+    _, stop, step = trips.args
+    register = step.args[0] if step.op in ("sext", "zext") else step
+    return register.op == "register" and stop.op == "integer" and stop.data <= _SMALL_TILE

@@ -16,7 +16,7 @@ _PASSING = frozenset(
     {"element", "displace", "getelementptr", "bitcast", "addrspacecast"}
     | {"phi", "select", "insertvalue", "extractvalue"}
 )
-ATOMIC = re.compile(r"atomicrmw|cmpxchg|store.*|llvm\.nvvm\.atomic\..*|___numba_atomic_.*")
+_ATOMIC = re.compile(r"atomicrmw|cmpxchg|store.*|llvm\.nvvm\.atomic\..*|___numba_atomic_.*")
 # These touch only what they are given. numba-cuda's float16 functions have names with _nbst.
 _CONTAINED = re.compile(r"(llvm\.|__nv_|__nvvm_|_Z\w+_nbst).*|vprintf|\w+(element|vector)")
 _ORDERING = re.compile(r"\[|\b(call|fence|membar|nanosleep|cluster|griddepcontrol|volatile)\b")
@@ -64,7 +64,7 @@ class Memory:
         if op == "store":
             self.escaped |= self.origins_of(args[0])
             self.written |= self.origins_of(args[1]) or {UNKNOWN}
-        elif op == "other" and ATOMIC.fullmatch(value.data.name):
+        elif op == "other" and _ATOMIC.fullmatch(value.data.name):
             self.written |= self._all_origins(args) or {UNKNOWN}
         elif op not in _PASSING and op not in ("load", "icmp"):
             handed = self._all_origins(args)
@@ -114,7 +114,7 @@ def _polls(header: Block) -> bool:
             continue  # As in `while k < ends[row]`, which waits for nobody.
         if value.op == "load" and value not in moving:
             return True
-        if value.op == "other" and ATOMIC.fullmatch(value.data.name):
+        if value.op == "other" and _ATOMIC.fullmatch(value.data.name):
             return True
         waiting += value.args
         if value.op == "phi" and (home := homes[value]) is not header:

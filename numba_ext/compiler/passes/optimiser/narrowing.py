@@ -17,6 +17,7 @@ FULL, LOW, INDEX = "", "low", "index"
 _EXACT = ("add", "sub", "mul")
 _BITWISE = ("and", "or", "xor")
 _SHIFTS = ("shl", "ashr", "lshr")
+_POSITIVE: Span = (1, INT32[1])
 _NEAR: Span = (-(2**16), 2**16)
 
 Reference = Callable[[Value, str], str]
@@ -37,6 +38,8 @@ class Narrowing:
             return value.data
         operands = self._intervals.operands.get(value)
         if operands and value.op == "wrap" and operands[0][0] >= 0:
+            return self.name(value.args[0], form)
+        if operands and value.op == "stride" and not within(operands[0], _POSITIVE):
             return self.name(value.args[0], form)
         if operands and value.op == "select" and operands[0][0] == operands[0][1]:
             return self.name(value.args[2 - operands[0][0]], form)
@@ -62,7 +65,7 @@ class Narrowing:
             return self._low_operands(value) is not None
         if op == "wrap":
             return within(operands[0], INT32)
-        return op in (*_EXACT, *_BITWISE, "select")
+        return op in (*_EXACT, *_BITWISE, "select", "stride")
 
     def _has_index_form(self, value: Value) -> bool:
         """Whether knowing that it fits proves more than its span does.
@@ -112,6 +115,9 @@ class Narrowing:
         elif op == "wrap":
             index, extent = (self.name(each, form) for each in args)
             out.select(out.compare("slt", index, 0), out.op("add", index, extent), index)
+        elif op == "stride":
+            step = self.name(args[0], form)
+            out.select(out.compare("sgt", step, 1), step, 1)
         elif op == "trips":
             start, stop, step = map(self.name, args)
             division.count_trips(out, start, stop, step, self._intervals.operands[value][2])

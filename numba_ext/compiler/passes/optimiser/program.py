@@ -133,13 +133,16 @@ class Program:
             and item.type.bitwidth >= 32
             and not wanted.isdisjoint(parameters[item.fields])
         )
-        arrays = {n for n, item in enumerate(self._items) if isinstance(item.type, types.Array)}
+        arrays = [n for n, item in enumerate(self._items) if isinstance(item.type, types.Array)]
+        addresses = (value for value in self.graph.values() if value.op == "displace")
+        displaced = self._items_among(set().union(*map(self._memory.origins_of, addresses)))
+        strided = tuple(number for number in displaced if number in arrays)
         written = self.writes().possible
-        only_read = tuple(sorted(arrays.difference(written)))
+        only_read = tuple(n for n in arrays if n not in written)
         # Where a record or a pointer ends is not known.
-        if only_read and self._memory.is_contained and arrays.issuperset(written):
-            return Assumptions(True, integers, only_read, written)
-        return Assumptions(True, integers)
+        if only_read and self._memory.is_contained and set(written).issubset(arrays):
+            return Assumptions(True, integers, strided, only_read, written)
+        return Assumptions(True, integers, strided)
 
     # Writing
 
@@ -166,10 +169,8 @@ class Program:
         return "\n".join([*symbols.header(), *texts.values(), *metadata, *nodes.lines, ""])
 
     def _function(self, reference: str, assumptions: Assumptions, nodes: Nodes) -> Iterator[str]:
-        (graph, memory), (function, scope) = (
-            self._graphs[reference],
-            self._symbols.globals[reference],
-        )
+        graph, memory = self._graphs[reference]
+        function, scope = self._symbols.globals[reference]
         names = [each.get_reference() for each in function.args]
         pieces: list[str] = []
         function.descr_prototype(pieces)
@@ -178,15 +179,15 @@ class Program:
             (data,) = self._pointers(self._items[number])
             prototype = prototype.replace(names[data.data], f"noalias readonly {names[data.data]}")
 
-        contiguous = (
-            x for x in self._items if isinstance(x.type, types.Array) and x.type.is_contig
-        )
+        contiguous = (item for item in self._arrays() if item.type.is_contig)
         small = {self._pointers(item)[0] for item in contiguous if assumptions.is_small}
+        compact = {OWN, *(self._pointers(self._items[n])[0] for n in assumptions.compact)}
 
-        def has_small_array(element: Value) -> bool:
-            origins = memory.origins_of(element) or {UNKNOWN}
+        def has_small_array(address: Value) -> bool:
+            origins = memory.origins_of(address) or {UNKNOWN}
             # A view with smaller items has more of them.
-            return all(x == OWN or (x in small and x.type == element.type) for x in origins)
+            by_size = (x for x in small if address.op == "element" and x.type == address.type)
+            return compact.union(by_size).issuperset(origins)
 
         is_entry = reference == self._entry
         intervals = self.intervals(assumptions) if is_entry else Intervals(graph, {}, False)

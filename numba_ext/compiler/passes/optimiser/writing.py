@@ -9,12 +9,11 @@ from numba_ext.compiler.passes.optimiser.graph import HAS_EFFECT, Block, Graph, 
 from numba_ext.compiler.passes.optimiser.intervals import Intervals
 from numba_ext.compiler.passes.optimiser.layout import Stretch, lay_out
 from numba_ext.compiler.passes.optimiser.lines import Lines
-from numba_ext.compiler.passes.optimiser.loops import latches_to_unroll
+from numba_ext.compiler.passes.optimiser.loops import brief_loops
 from numba_ext.compiler.passes.optimiser.narrowing import FULL, INDEX, LOW, Narrowing
 from numba_ext.compiler.passes.optimiser.spans import INT32, within
 
 _BINARY = ("sdiv", "srem", "raw_udiv", "raw_urem")
-_UNROLLING = 4
 
 
 class Nodes:
@@ -24,10 +23,10 @@ class Nodes:
         self._first, self._numbers = first, dict[Place, int]()
         self.lines: list[str] = []
 
-    def unrolling(self) -> str:
-        """Return what to attach to a loop's last branch to have it unrolled."""
-        count = self._add(f'!{{ !"llvm.loop.unroll.count", i32 {_UNROLLING} }}')
-        return f", !llvm.loop !{self._add(f'distinct !{{ !{count + 1}, !{count} }}')}"
+    def no_unrolling(self) -> str:
+        """Return what to attach to a loop's last branch to keep it rolled."""
+        hint = self._add('!{ !"llvm.loop.unroll.disable" }')
+        return f", !llvm.loop !{self._add(f'distinct !{{ !{hint + 1}, !{hint} }}')}"
 
     def attachment(self, place: Place | None) -> str:
         return f", !dbg !{self._number(place)}" if place else ""
@@ -47,7 +46,7 @@ class Nodes:
 
 
 class Body:
-    """`has_small_array` tells whether an `element` is of an array whose offsets fit in 32 bits."""
+    """`has_small_array` tells whether an address is in an array whose offsets fit in 32 bits."""
 
     def __init__(
         self,
@@ -79,7 +78,7 @@ class Body:
             self._write(*self._waiting.pop())
 
     def lines(self, nodes: Nodes) -> Iterator[str]:
-        unrolled = latches_to_unroll(self._graph)
+        rolled = brief_loops(self._graph)
         for first, stretch in self._stretches.items():
             yield f"$b{first.first}:"
             for phi in first.phis:
@@ -92,7 +91,7 @@ class Body:
                         yield from (line + attachment for line in forms.get(form, ()))
             *tests, end = (line + nodes.attachment(first.end.place) for line in self._ends[first])
             yield from tests
-            yield end + (nodes.unrolling() if first in unrolled else "")
+            yield end + (nodes.no_unrolling() if first in rolled else "")
 
     def _forms(self, value: Value) -> tuple[str, ...]:
         """Return its forms, with the one that the others may be made from first."""
@@ -133,12 +132,8 @@ class Body:
             ways = self._ways_in[self._homes[value]]
             pairs = (f"[{self._name(value.incoming(x), form)}, %$b{at.first}]" for at, x in ways)
             out.assign(f"phi {'i32' if form else value.type} {', '.join(pairs)}")
-        elif value.op == "element":
-            self._write_element(out, value)
-        elif value.op == "displace":
-            start = out.assign(f"bitcast {self._typed(value.args[0])} to i8*")
-            moved = out.assign(f"getelementptr i8, i8* {start}, {self._typed(value.args[1])}")
-            out.assign(f"bitcast i8* {moved} to {value.type}")
+        elif value.op in ("element", "displace"):
+            self._write_address(out, value)
         elif not (value.bits and self._narrowing.write(out, value, form)):
             if value.op == "store" or isinstance(value.type, ir.VoidType):
                 out.append(self._instruction(value))
@@ -146,7 +141,7 @@ class Body:
             out.assign(self._instruction(value))
         out.finish()
 
-    def _write_element(self, out: Lines, value: Value) -> None:
+    def _write_address(self, out: Lines, value: Value) -> None:
         """An access that is out of bounds has no meaning, so nothing here can overflow."""
         data, *factors = value.args
         form = INDEX if self._has_small_array(value) else FULL
@@ -156,7 +151,13 @@ class Body:
             term = term if step.equals(1) else out.op("mul nsw", term, self._name(step, form))
             offset = out.op("add nsw", offset, term) if offset else term
         offset = out.assign(f"sext i32 {offset} to i64") if form else offset
-        out.assign(f"getelementptr inbounds {data.type.pointee}, {self._typed(data)}, i64 {offset}")
+        if value.op == "element":
+            base = f"{data.type.pointee}, {self._typed(data)}"
+            out.assign(f"getelementptr inbounds {base}, i64 {offset}")
+        else:
+            start = out.assign(f"bitcast {self._typed(data)} to i8*")
+            moved = out.assign(f"getelementptr inbounds i8, i8* {start}, i64 {offset}")
+            out.assign(f"bitcast i8* {moved} to {value.type}")
 
     def _instruction(self, value: Value) -> str:
         """Return the text of an instruction that is written as it was read."""
