@@ -57,7 +57,8 @@ class _Loader:
 _hook = _ImportHook()
 
 
-def _wrap_import(name: str, wrapper: "Wrapper") -> None:
+def wrap_import(name: str, wrapper: "Wrapper") -> None:
+    """If the module `name` is imported later, have `wrapper` run its body."""
     _hook.wrappers[name] = wrapper
     if _hook not in sys.meta_path:
         sys.meta_path.insert(0, _hook)
@@ -73,7 +74,7 @@ def after_import(name: str, action: "Callable[[], None]") -> None:
     if name in sys.modules:
         action()
     else:
-        _wrap_import(name, then_act)
+        wrap_import(name, then_act)
 
 
 def _lend_row_stack(run_module: "Callable[[], None]") -> None:
@@ -94,7 +95,7 @@ def repair_numpy() -> None:
 
     numba-cuda names `np.row_stack` there, and NumPy 2.5 removed it.
     """
-    _wrap_import("numba.cuda.np.arrayobj", _lend_row_stack)
+    wrap_import("numba.cuda.np.arrayobj", _lend_row_stack)
 
 
 def start() -> None:

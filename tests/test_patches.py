@@ -40,8 +40,9 @@ for (number, key), (owner, value) in everything().items():
         earlier = before[number, key][1]
         is_patch = earlier is not value and (owner is cuda.jit or is_code(earlier))
     else:
-        is_patch = is_ours(value) and (number, "__doc__") in before
-    changed += [f"{owners.get(number, owner)} {key}"] * is_patch
+        is_module = isinstance(owner, type(sys))
+        is_patch = is_ours(value) and (is_module or (number, "__doc__") in before)
+    changed += [f"{owners.get(number, owner.__name__)} {key}"] * is_patch
 print(json.dumps(changed))
 """
 IMPORT = "import numba_ext as nx\n"
@@ -57,7 +58,8 @@ nx.compile(kernel, "void(float32[:, :])")
 def changed_by(action, triggers, **environment):
     in_simulator = Trigger.SIMULATOR in triggers
     rows = [x for x in Patch if (x.trigger is Trigger.SIMULATOR) == in_simulator]
-    owners = [owner for patch in rows for owner in patch.owners]
+    # The flag is patched only where our build is the first to import its module.
+    owners = [owner for patch in rows if patch is not Patch.BLAS_FLAG for owner in patch.owners]
     script = f"OWNERS, ACTION = {owners!r}, {IMPORT + action!r}{OBSERVE}"
     return set(json.loads(tools.python(script, **environment).splitlines()[-1]))
 

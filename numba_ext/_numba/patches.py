@@ -1,15 +1,17 @@
 """Every change that this package makes to Numba's own objects: its target, trigger and reason.
 
 The code that needs a patch applies it, and supplies the replacement. A patch then stays, since
-kernels go on relying on it, and passes on whatever does not concern it. Only `JIT` is ever undone.
+kernels go on relying on it, and passes on whatever does not concern it. Only `JIT` is ever undone,
+and the loans, which last for the import of one module.
 
 The loan of `numpy.row_stack` is in `_boot`, which must run without this package.
 """
 
+import contextlib
 import enum
 import pkgutil
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 
@@ -18,6 +20,7 @@ class Trigger(enum.Enum):
     SIMULATOR = "both are imported in the simulator"
     KERNEL = "nx.jit defines a function"
     BUILD = "nx.jit, nx.compile or nx.export compiles one"
+    LOAN = "our first build has numba-cuda import a module, and only until it has"
     LIBRARY = "a Library is made, or a block routine is compiled"
     BLOCK_ROUTINE = "a call to a block routine is compiled"
     INSTALL = "nx.install() is called"
@@ -90,6 +93,42 @@ class Patch(enum.Enum):
         Trigger.KERNEL,
         "With cuda.core 1.2, the GPU is unusable after cuda.close()",
     )
+    UNCHANGED_REGISTRIES = (
+        "numba.cuda.target:CUDATypingContext numba.cuda.target:CUDATargetContext",
+        "install_registry",
+        Trigger.BUILD,
+        "A first kernel installs each registry 160 times, and few have anything new",
+    )
+    BLAS_CHECK = (
+        "numba.cuda.np.linalg",
+        "ensure_blas",
+        Trigger.LOAN,
+        "It imports scipy.linalg, which is slow, only to set the next",
+    )
+    BLAS_FLAG = (
+        "numba.cuda.np.arraymath",
+        "_HAVE_BLAS",
+        Trigger.BUILD,
+        "Only np.correlate and np.convolve read it, so the check can wait for them",
+    )
+    LIBDEVICE_FUNCTIONS = (
+        "numba.cuda.libdevicefuncs",
+        "functions",
+        Trigger.LOAN,
+        "numba-cuda makes two classes to type each of hundreds, which few kernels name",
+    )
+    HALF_DECLARATIONS = (
+        "numba.cuda.decorators",
+        "declare_device_function",
+        Trigger.BUILD,
+        "numba-cuda declares hundreds of C++ functions for 16-bit floats, which few kernels call",
+    )
+    DEFERRED_GLOBALS = (
+        "numba.cuda.target:CUDATypingContext",
+        "_lookup_global",
+        Trigger.BUILD,
+        "What the last two put off must be declared before its type is read",
+    )
     CURRENT_DEVICE = (
         "numba.cuda.dispatcher",
         "get_current_device",
@@ -157,6 +196,15 @@ class Patch(enum.Enum):
     def assign(self, values: Mapping[str, object]) -> None:
         """Set each attribute to the value under its name, unless the patch is applied already."""
         self._apply(lambda name, original: values[name])
+
+    @contextlib.contextmanager
+    def lent(self, values: Mapping[str, object]) -> Iterator[None]:
+        """Set each attribute to the value under its name, and then put the original back."""
+        self.assign(values)
+        try:
+            yield
+        finally:
+            self.undo()
 
     def undo(self) -> None:
         with _lock:

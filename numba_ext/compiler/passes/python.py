@@ -4,7 +4,7 @@ import functools
 from contextlib import AbstractContextManager
 from typing import Any
 
-from numba_ext._numba import build_hooks, frontend
+from numba_ext._numba import build_hooks, first_load, frontend
 from numba_ext._numba.compile_results import is_for_one_configuration
 from numba_ext.compiler.options import Options
 from numba_ext.compiler.passes.draft import Draft
@@ -16,6 +16,7 @@ from numba_ext.linking.inference import inferring_for
 
 def building(capability: tuple[int, int], options: Options) -> AbstractContextManager[None]:
     """Return the context in which numba-cuda compiles functions our way, and needs no GPU."""
+    first_load.load_registries()
     keep_inlined_variables()
     return build_hooks.building(capability, functools.partial(lowering_for, options.debugs_all))
 
