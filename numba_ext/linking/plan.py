@@ -1,4 +1,7 @@
-"""`Plan`: everything that one build links, chosen, compiled and checked."""
+"""`Plan`: everything that one build links, chosen, compiled and checked.
+
+Most kernels link nothing, so what reads and checks libraries is imported only for those that do.
+"""
 
 import os
 import re
@@ -12,13 +15,8 @@ from numba_ext._binary.pieces import Piece, best
 from numba_ext._errors import LinkError
 from numba_ext._toolchain.dumps import Dump
 from numba_ext._toolchain.targets import Arch, Target
-from numba_ext.linking import crash_guard, diagnosis
-from numba_ext.linking._definitions import Definitions
 from numba_ext.linking.abi.calls import Call
 from numba_ext.linking.content import Content, content_of
-from numba_ext.linking.cxx import source_search
-from numba_ext.linking.cxx.adapters import adapter
-from numba_ext.linking.cxx.units import Unit, kept_apart, shared_unit_for
 
 
 def read_items(items: Iterable[object]) -> dict[Content, list[Call]]:
@@ -53,9 +51,13 @@ class Plan:
         self._title, self._target, self._dump = title, target, dump
         self.pieces: list[Piece] = []
         self.notes: list[str] = []
+        write = dump.step("inputs")
+        if not (inputs or externals):
+            return
+        from numba_ext.linking.cxx.units import Unit, kept_apart, shared_unit_for
+
         units: list[Unit] = []
         unchecked: list[Call] = []
-        write = dump.step("inputs")
         for number, (content, calls) in enumerate(inputs.items()):
             write(f"{number}-{os.path.basename(content.name)}", content.data)
             if content.kind != "c++":
@@ -105,10 +107,14 @@ class Plan:
         return Piece.of(self._title, "cubin", self._target.arch, code)
 
     def _explain(self, failure: LinkerFailure) -> LinkError:
+        from numba_ext.linking import diagnosis
+
         arch = self._target.arch
         return diagnosis.explain(self._title, arch, str(failure), self.pieces, self.notes)
 
     def _choose(self, content: Content, takes_cubins: bool) -> None:
+        from numba_ext.linking import crash_guard, diagnosis
+
         arch, compiled = Arch.parse(self._target.arch), content.compiled
         forms = ("ltoir", "ptx", "cubin" * takes_cubins)
         usable = ([x for x in module if x.form in forms] for module in compiled.modules)
@@ -133,6 +139,10 @@ class Plan:
     def _check(
         self, calls: Sequence[Call], externals: Mapping[str, ir.FunctionType], ours: set[str]
     ) -> None:
+        from numba_ext.linking._definitions import Definitions
+        from numba_ext.linking.cxx import source_search
+        from numba_ext.linking.cxx.adapters import adapter
+
         wanted = {*externals, *(call.name for call in calls)}
         # Wrappers lead to the calls that one input makes into another.
         found = Definitions(self.pieces, wanted | ours if len(self.pieces) > 1 else wanted)
