@@ -4,6 +4,8 @@ numba-cuda keeps every value in a stack slot of its own. Nothing can be said of 
 loads and stores are gone.
 """
 
+import functools
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from numba_ext.compiler.passes.optimiser.graph import Block, Graph, Place, Value
@@ -61,10 +63,60 @@ def _with_part(tree: Tree, path: Path, part: Tree) -> Tree:
     return (*tree[:index], _with_part(tree[index], path[1:], part), *tree[index + 1 :])
 
 
-def _undefined(kind: Any) -> Tree:
-    if is_split(kind):
-        return tuple(map(_undefined, kind.elements))
+def _tree_of(kind: Any, make: Callable[[Any], Value]) -> Tree:
+    return tuple(_tree_of(each, make) for each in kind.elements) if is_split(kind) else make(kind)
+
+
+def _undefined(kind: Any) -> Value:
     return Value("constant", kind, [], "undef")
+
+
+def _new_phi(block: Block, kind: Any) -> Value:
+    phi = Value("phi", kind, [], block.sources)
+    phi.args = [phi] * len(block.sources)
+    block.phis.append(phi)
+    return phi
+
+
+def _frontiers(graph: Graph) -> dict[Block, dict[Block, None]]:
+    """Return, for each block, those where paths through it first meet others."""
+    frontiers: dict[Block, dict[Block, None]] = {block: {} for block in graph.blocks}
+    for join in graph.blocks:
+        for block in join.sources:
+            while block is not join.parent and join not in frontiers[block]:
+                frontiers[block][join] = None
+                block = block.parent
+    return frontiers
+
+
+def _stores_that_last(graph: Graph, addresses: Addresses) -> dict[Value, list[Block]]:
+    """Return the blocks that store to each slot, if any block reads what another left in it."""
+    stored: dict[Value, list[Block]] = {}
+    lasting = set()
+    for block in graph.blocks:
+        overwritten = set()
+        for value in block.values:
+            if value.op in ("load", "store") and value.args[-1] in addresses:
+                slot, path = addresses[value.args[-1]]
+                if value.op == "store":
+                    stored.setdefault(slot, []).append(block)
+                if value.op == "store" and not path:
+                    overwritten.add(slot)
+                elif value.op == "load" and slot not in overwritten:
+                    lasting.add(slot)
+    return {slot: blocks for slot, blocks in stored.items() if slot in lasting}
+
+
+def _place_phis(graph: Graph, addresses: Addresses) -> dict[Block, dict[Value, Tree]]:
+    frontiers = _frontiers(graph)
+    phis: dict[Block, dict[Value, Tree]] = {block: {} for block in graph.blocks}
+    for slot, waiting in _stores_that_last(graph, addresses).items():
+        while waiting:
+            for join in frontiers[waiting.pop()]:
+                if slot not in phis[join]:
+                    phis[join][slot] = _tree_of(slot.data[0], functools.partial(_new_phi, join))
+                    waiting.append(join)
+    return phis
 
 
 class _Promotion:
@@ -73,76 +125,35 @@ class _Promotion:
         self._trees: dict[Value, Tree] = {}
         """What each value that has been removed was."""
         self._constants: dict[Value, Tree] = {}
-        self._at_end: dict[Block, dict[Value, Tree]] = {}
-        self._looping: dict[Block, dict[Value, Tree]] = {}
-        """The phis of each loop's header, which its latches complete."""
-        self._stored_in: dict[Value, set[Block]] = {}
-        self._live = self._find_live_slots(graph)
+        self._contents: dict[Value, Tree] = {}
+        """What each slot holds at the present point."""
+        self._undo: list[tuple[Block, Value, Tree]] = []
         earlier_phis = {block: list(block.phis) for block in graph.blocks}
+        new_phis = _place_phis(graph, addresses)
         for block in graph.blocks:
-            self._at_end[block] = slots = self._at_start(block)
-            self._rewrite(block, slots)
+            while self._undo and not self._undo[-1][0].dominates(block):
+                _, slot, self._contents[slot] = self._undo.pop()
+            for slot, phis in new_phis[block].items():
+                self._store(block, slot, phis)
+            self._rewrite(block)
             for target in dict.fromkeys(block.targets):
                 for phi in earlier_phis[target]:
                     self._set_incoming(phi, block, self._real(phi.incoming(block), block.end.place))
-                for slot, phis in self._looping.get(target, {}).items():
-                    self._complete(phis, block, slots[slot])
+                for slot, phis in new_phis[target].items():
+                    self._complete(phis, block, self._load(slot))
 
-    def _find_live_slots(self, graph: Graph) -> dict[Block, dict[Value, None]]:
-        """Return, for each block, the slots whose present contents it or a later one may read."""
-        live: dict[Block, dict[Value, None]] = {block: {} for block in graph.blocks}
-        overwritten: dict[Block, set[Value]] = {}
-        waiting = []
-        for block in graph.blocks:
-            done = overwritten[block] = set()
-            for value in block.values:
-                if value.op in ("load", "store") and value.args[-1] in self._addresses:
-                    slot, path = self._addresses[value.args[-1]]
-                    if value.op == "store":
-                        self._stored_in.setdefault(slot, set()).add(block)
-                    if slot not in done and (path or value.op == "load"):
-                        waiting.append((block, slot))
-                    done.add(slot)
-        while waiting:
-            block, slot = waiting.pop()
-            if slot not in live[block]:
-                live[block][slot] = None
-                waiting += [(x, slot) for x in block.sources if slot not in overwritten[x]]
-        return live
+    def _store(self, block: Block, slot: Value, tree: Tree) -> None:
+        self._undo.append((block, slot, self._contents.get(slot)))
+        self._contents[slot] = tree
 
-    def _at_start(self, block: Block) -> dict[Value, Tree]:
-        live = self._live[block]
-        if not block.sources:
-            return {slot: _undefined(slot.data[0]) for slot in live}
-        if len(block.sources) == 1:
-            before = self._at_end[block.parent]
-            return {slot: before[slot] for slot in live}
-        loop, slots = block.loop(), {}
-        ends = [self._at_end[source] for source in block.sources if source not in loop]
-        for slot in live:
-            is_open = not loop.isdisjoint(self._stored_in.get(slot, ()))
-            slots[slot] = self._merged(block, [each[slot] for each in ends], loop, is_open)
-            if is_open:
-                self._looping.setdefault(block, {})[slot] = slots[slot]
-        return slots
+    def _load(self, slot: Value) -> Tree:
+        return self._contents.get(slot) or _tree_of(slot.data[0], _undefined)
 
-    def _merged(self, block: Block, trees: list[Tree], loop: set[Block], is_open: bool) -> Tree:
-        first = trees[0]
-        if not is_open and all(each is first for each in trees):
-            return first
-        if type(first) is tuple:
-            parts = zip(*trees, strict=True)
-            return tuple(self._merged(block, list(each), loop, is_open) for each in parts)
-        phi, entering = Value("phi", first.type, [], block.sources), iter(trees)
-        phi.args = [phi if source in loop else next(entering) for source in block.sources]
-        block.phis.append(phi)
-        return phi
-
-    def _complete(self, phis: Tree, latch: Block, tree: Tree) -> None:
+    def _complete(self, phis: Tree, source: Block, tree: Tree) -> None:
         if type(phis) is not tuple:
-            return self._set_incoming(phis, latch, tree)
+            return self._set_incoming(phis, source, tree)
         for phi, part in zip(phis, tree, strict=True):
-            self._complete(phi, latch, part)
+            self._complete(phi, source, part)
         return None
 
     @staticmethod
@@ -150,7 +161,7 @@ class _Promotion:
         pairs = zip(phi.data, phi.args, strict=True)
         phi.args = [value if block is source else old for block, old in pairs]
 
-    def _rewrite(self, block: Block, slots: dict[Value, Tree]) -> None:
+    def _rewrite(self, block: Block) -> None:
         addresses, trees, values = self._addresses, self._trees, block.values
         self._output = block.values = []
         for value in values:
@@ -159,10 +170,11 @@ class _Promotion:
                 continue
             if op == "store" and args[1] in addresses:
                 slot, path = addresses[args[1]]
-                slots[slot] = _with_part(slots.get(slot), path, self._tree(args[0], value.place))
+                tree = self._tree(args[0], value.place)
+                self._store(block, slot, _with_part(self._load(slot), path, tree) if path else tree)
             elif op == "load" and args[0] in addresses:
                 slot, path = addresses[args[0]]
-                trees[value] = self._part(slots[slot], path)
+                trees[value] = self._part(self._load(slot), path)
             elif op == "extractvalue" and _can_reach(args[0].type, value.data):
                 trees[value] = self._part(self._tree(args[0], value.place), value.data)
             elif op == "insertvalue" and _can_reach(value.type, value.data):
@@ -201,8 +213,8 @@ class _Promotion:
     def _whole(self, tree: Tree, kind: Any, place: Place | None) -> Value:
         if type(tree) is not tuple:
             return tree
-        whole = Value("constant", kind, [], "undef")
-        whole.args = [Value("constant", each, [], "undef") for each in kind.elements]
+        whole = _undefined(kind)
+        whole.args = list(map(_undefined, kind.elements))
         for index, (part, part_kind) in enumerate(zip(tree, kind.elements, strict=True)):
             item = self._whole(part, part_kind, place)
             whole = Value("insertvalue", kind, [whole, item], (index,), place)
