@@ -125,6 +125,7 @@ class _Writer:
         name, other = rng.sample(_NAMES, 2)
         x = self.number()
         slices = ["a[::1]", "a[::-1]", "v", "v[::2]", "view[::-1]", "a[a.size // 2 :: 3]"]
+        leave = rng.choice(["break", "continue"]) if in_loop else "pass"
         written = rng.choice(["out", "out", "out", "out[::-1]", "held", "v", "view"])
         return rng.choice(
             [
@@ -136,7 +137,7 @@ class _Writer:
                 f"put({written}, {self.atom()}, {x})",
                 f"cuda.atomic.add(out, {self.index('out.size')}, {x})",
                 f"f[{rng.randrange(2)}] = {rng.choice(['np.int64', 'np.uint64'])}({x})",
-                f"if {self.condition()}: {rng.choice(['break', 'continue']) if in_loop else 'pass'}",
+                f"if {self.condition()}: {leave}",
                 f"if 0 <= {name} < a.size - 1: out[0] += a[{name} + 1] - a[{name} - 1]",
                 f"if -a.size < {name} <= 0: out[1] += a[{name} - 1] * a[-{name}]",
             ]

@@ -139,7 +139,7 @@ def _moving(header: Block, values: Iterable[Value]) -> set[Value]:
 
 
 def _counters(header: Block, values: Collection[Value]) -> set[Value]:
-    """Return the variables that each trip of a loop moves by the same step, and their next values."""
+    """Return the variables that each trip moves by the same step, and their next values."""
     counters = set()
     for phi in header.phis:
         steps = [phi.incoming(latch) for latch in header.latches()]

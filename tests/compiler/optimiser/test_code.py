@@ -1,0 +1,174 @@
+"""What the optimiser makes of everyday code, and what it leaves alone."""
+
+import re
+
+import numpy as np
+import pytest
+from llvmlite import ir
+from numba import cuda
+from numba.cuda import types
+from numba.cuda.extending import intrinsic
+from optimised import VECTORS, best_build
+
+import numba_ext as nx
+from numba_ext.compiler.assumptions import Variant
+
+WIDE_ARITHMETIC = re.compile(r"\b(?:div|rem|mul\.lo|setp\.\w+|selp)\.[sub]64")
+GRIDS = "void(f4[:, ::1], f4[:, ::1])"
+
+
+@cuda.jit(device=True)
+def neighbour(a, i, j):
+    n, m = a.shape
+    return a[(i + n) % n, (j + m) % m]
+
+
+@cuda.jit(device=True)
+def neighbours(a, i, j):
+    total = np.float32(0)
+    for di in range(-1, 2):
+        total += neighbour(a, i + di, j - 1) + neighbour(a, i + di, j + 1)
+    return total
+
+
+def periodic(a, out):
+    j, i = cuda.grid(2)
+    if i < a.shape[0] and j < a.shape[1]:
+        out[i, j] = neighbours(a, i, j)
+
+
+def strided_copy(a, out):
+    for i in range(cuda.grid(1), a.size, cuda.gridsize(1)):
+        out[i] = a[i - 1]
+
+
+def flat(a, out, height, width):
+    i = cuda.grid(1)
+    if i // width < height:
+        out[i] = a[i % width * height + i // width]
+
+
+def unravelled(a, out):
+    i, (_, h, w) = cuda.grid(1), out.shape
+    if i < out.size:
+        out[i // (h * w), i // w % h, i % w] = a[i]
+
+
+def searching(a, out):
+    low, high = 0, a.size
+    while low < high:
+        middle = (low + high) // 2
+        if a[middle] < a[0]:
+            low = middle + 1
+        else:
+            high = middle
+    out[low] = 1
+
+
+@pytest.mark.parametrize(
+    ("function", "signature"),
+    [
+        (periodic, GRIDS),
+        (periodic, "void(f4[:, :], f4[:, :])"),
+        (strided_copy, VECTORS),
+        (flat, "void(f4[::1], f4[::1], i8, i8)"),
+        (unravelled, "void(f4[::1], f4[:, :, ::1])"),
+        (searching, VECTORS),
+    ],
+)
+def test_small_disjoint_arguments_get_32_bit_indices_and_read_only_loads(function, signature):
+    build = best_build(function, signature)
+    assert WIDE_ARITHMETIC.findall(build.ptx) == []
+    assert "ld.global.nc" in build.ptx
+    assert "ld.global.nc" not in build.for_variant(Variant.SMALL).ptx
+    assert WIDE_ARITHMETIC.search(build.for_variant(Variant.UNOPTIMISED).ptx)
+
+
+def test_compile_assumes_nothing():
+    compiled = nx.compile(strided_copy, VECTORS)
+    assert "ld.global.nc" not in compiled.ptx
+    assert WIDE_ARITHMETIC.search(compiled.ptx)
+
+
+def test_a_sum_into_an_array_stays_in_a_register():
+    def total(a, out):
+        for item in a:
+            out[0] += item
+
+    loads = re.findall(r"ld\.global(\.nc)?", best_build(total).ptx)
+    assert loads.count("") == 1
+
+
+def floor_by_eight(a, out):
+    out[0], out[1] = a[0] // 8, a[1] % 8
+
+
+@pytest.mark.parametrize(
+    ("options", "variable", "is_on"),
+    [
+        ({}, None, True),
+        ({}, "0", False),
+        ({"opt": False}, "1", False),
+        ({"debug": True}, "1", False),
+    ],
+)
+def test_it_can_be_turned_off(options, variable, is_on, monkeypatch):
+    monkeypatch.setenv("NUMBA_EXT_OPTIMIZE", variable or "")
+    build = best_build(floor_by_eight, "void(i8[::1], i8[::1])", **options)
+    assert ("sdiv" not in "".join(build.lowered.modules)) == is_on
+    assert build.assumptions.is_small == is_on
+
+
+def test_a_plain_kernel_that_shares_a_device_function_keeps_its_code():
+    def plain_ir():
+        return [str(x.library._module) for each in helpers for x in each.overloads.values()]
+
+    helpers = neighbour, neighbours
+    nx.compile(periodic, GRIDS, opt=True)
+    before = plain_ir()
+    assert "sdiv" in before[0]
+    best_build(periodic, GRIDS)
+    assert plain_ir() == before
+
+
+def with_shared(first, second):
+    def kernel(a, out):
+        one, other = cuda.shared.array(first, np.float32), cuda.shared.array(second, np.float32)
+        one[cuda.threadIdx.x] = other[cuda.threadIdx.y] = a[0]
+        cuda.syncthreads()
+        out[0] = one[1] + other[2]
+
+    return kernel
+
+
+@pytest.mark.parametrize(
+    ("sizes", "alignment"), [((33, 5), "16"), ((12_283, 5), "4"), ((33, 0), "4"), ((32, 0), "16")]
+)
+def test_shared_arrays_are_aligned_where_that_takes_no_needed_room(sizes, alignment):
+    build = best_build(with_shared(*sizes))
+    assert set(re.findall(r"\.shared \.align (\d+) .*\[\d+\]", build.ptx)) == {alignment}
+    assert build.cubin
+
+
+@intrinsic
+def enter_a_loop_twice(_, flag):
+    def generate(context, builder, signature, args):
+        one, other, done = (builder.append_basic_block() for _ in range(3))
+        builder.cbranch(args[0], one, other)
+        for block, following in (one, other), (other, one):
+            builder.position_at_end(block)
+            builder.cbranch(ir.Constant(ir.IntType(1), 0), following, done)
+        builder.position_at_end(done)
+
+    return types.void(types.boolean), generate
+
+
+def test_ir_that_it_does_not_know_is_compiled_as_it_is():
+    def kernel(a, out):
+        enter_a_loop_twice(a[0] > 0)
+        out[0] = a[1]
+
+    build = best_build(kernel)
+    assert build.lowered.draft.program is None
+    assert build.writes.possible == (0, 1)
+    assert "st.global" in build.ptx
