@@ -30,6 +30,7 @@ GRID, BLOCK = 4, 256
 SIZE = GRID * BLOCK
 ROUNDS = 41
 LAUNCHES = 400  # A longer batch can fill the driver's queue, and would then time the GPU.
+PLAIN_TARGET = 1.25
 TARGETS = {"Numba": 1.3, "PyTorch": 1.3, "CuPy": 1.5}
 HEADER_TARGET = 1.05
 VECTOR = cuda.float32[::1]
@@ -188,7 +189,7 @@ def make_routes():
     plain, peers, others = [], [], []
     for library, abc in arrays.items():
         target, names = TARGETS[library], {"kernel": ours, **abc}
-        plain.append(python_route(f"ours, {library}", plain_launch, floors, target, **names))
+        plain.append(python_route(f"ours, {library}", plain_launch, floors, PLAIN_TARGET, **names))
         peers.append(
             python_route(f"numba-cuda, {library}", plain_launch, floors, kernel=theirs, **abc)
         )

@@ -31,7 +31,7 @@ CPP_KERNEL = f"""
 extern "C" __global__ void iterate(const float *x, float *out) {{
     int i = blockIdx.x * blockDim.x + threadIdx.x;
     float2 p = {{x[i], 0}};
-    for (long done = 0; done < {ROUNDS}; done++)  // Python's int has 64 bits.
+    for (int done = 0; done < {ROUNDS}; done++)
         p = turn({{fold(scale(p.x, 0.5f)), fold(scale(p.y, 0.75f))}});
     out[i] = p.x + p.y;
 }}"""
@@ -48,10 +48,9 @@ PROCESSES, LATER_KERNELS = 21, 5  # One process's first kernel varies by more th
 def iterating(scale, fold, turn):
     def iterate(x, out):
         i = cuda.grid(1)
-        a, b, done = x[i], np.float32(0), 0
-        while done < ROUNDS:  # Numba's range() adds work that the C++ loop does not have.
+        a, b = x[i], np.float32(0)
+        for _ in range(ROUNDS):
             a, b = turn((fold(scale(a, np.float32(0.5))), fold(scale(b, np.float32(0.75)))))
-            done += 1
         out[i] = a + b
 
     return iterate

@@ -321,7 +321,7 @@ def test_numba_cudas_other_features_keep_working():
     kernel[1, 1](out)
     assert seen == [(out,), (out,)]
     assert out[0] == 5
-    loaded = next(iter(kernel.overloads.values()))._numba_function()
+    loaded = next(iter(kernel.overloads.values()))._numba_function(is_general=False)
     assert loaded.kernel.attributes.preferred_shared_memory_carveout == 100
 
 

@@ -18,6 +18,7 @@ from optimised import VECTORS, best_build
 import numba_ext as nx
 from numba_ext import _abi
 from numba_ext.compiler.assumptions import Assumptions, Variant
+from numba_ext.runtime._kernel import current_choice
 from numba_ext.runtime.arguments.checks import Checks
 from numba_ext.runtime.native import _packer
 
@@ -136,9 +137,7 @@ def variants_of(dispatcher):
 @pytest.mark.gpu
 @pytest.mark.parametrize("cache", [False, True])
 def test_overlap_is_noticed_at_every_launch(cache):
-    nx.compile(
-        shift, VECTORS, "sm_{}{}".format(*cuda.get_current_device().compute_capability), cache=cache
-    )
+    nx.compile(shift, VECTORS, current_choice().arch, cache=cache)
     kernel = nx.jit(shift, cache=cache)
     for _ in range(3):
         x = cuda.to_device(np.zeros(64, np.float32))
@@ -159,7 +158,7 @@ def test_reports_are_of_the_best_variant_and_unchecked_launches_take_the_general
     dispatcher = nx.jit(VECTORS)(shift)
     (kernel,), x = dispatcher.overloads.values(), cuda.to_device(np.zeros(64, np.float32))
     assert "ld.global.nc" in dispatcher.inspect_asm(kernel.argtypes)
-    assert dispatcher.get_regs_per_thread(kernel.argtypes) > 0
+    assert dispatcher.get_regs_per_thread(kernel.signature) > 0
     assert variants_of(dispatcher) == {Variant.DISJOINT}
     kernel.launch((x[:63], x[1:]), (1, 1, 1), (1, 1, 1))
     assert x.copy_to_host().tolist() == list(range(64))
