@@ -149,7 +149,8 @@ class _Writer:
         x, y, z = (self.number(1) for _ in range(3))
         burn = ["    fuel += 1", "    if fuel > 60: break"]
         step = rng.choice(["1", "-1", "2", "-3", str(2**31), f"{z} | 1", "cuda.gridsize(1)"])
-        name = rng.choice(_NAMES)
+        name, factor = rng.choice(_NAMES), rng.choice([counter, counter, z, "(n + 1)"])
+        tally = [f"    {counter} += 1", f"    {name} += {rng.choice([1, -1, 2**28, 2**30, z])}"]
         return rng.choice(
             [
                 [f"for {counter} in range({x}, {y}, {step}):", *burn],
@@ -160,6 +161,14 @@ class _Writer:
                 [f"for {counter} in range(a.size):", f"    {name} += a[{counter} - 1]"],
                 [f"for {counter} in range(a.size - 1, -1, -2):", f"    {name} ^= a[{counter}]"],
                 [f"for {counter}, item in enumerate(a):", f"    {name} += item"],
+                [f"for {counter}, item in zip(a, view):", *burn, f"    {name} -= item"],
+                [
+                    f"for {counter}, (b, c, d) in enumerate(zip(m[-1], a[{x}:{y}], a), {z}):",
+                    f"    {name} += b * c - d",
+                ],
+                [f"for {counter} in a[{x} : {y} : {rng.choice([1, 1, 2, -1, -3])}]:"],
+                [f"{counter} = {x} & 3", f"while {counter} < a.size:", *tally],
+                [f"{counter} = 1", f"while {counter} * {factor} <= {y}:", *burn, *tally],
                 [f"{counter} = {x}", f"while {counter} < {y}:", *burn, f"    {counter} += {step}"],
                 [f"{counter} = {x}", f"while {counter} > 0:", *burn, f"    {counter} //= 2"],
             ]

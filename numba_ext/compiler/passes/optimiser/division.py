@@ -4,7 +4,7 @@ As in numba-cuda, a zero divisor gives 0, and so does the lowest integer divided
 """
 
 from numba_ext.compiler.passes.optimiser.lines import Lines
-from numba_ext.compiler.passes.optimiser.spans import INT32, Span, within
+from numba_ext.compiler.passes.optimiser.spans import INT32, UINT32, Span, within
 
 UNSIGNED = ("udiv", "urem")
 OPS = ("floordiv", "mod", *UNSIGNED)
@@ -12,9 +12,11 @@ OPS = ("floordiv", "mod", *UNSIGNED)
 
 def fits_32_bits(op: str, dividend: Span, divisor: Span) -> bool:
     """Whether a 64-bit division can be done on the low halves."""
-    if within(dividend, (0, 2**32 - 1)):
-        return within(divisor, (0, 2**32 - 1))
-    return op not in UNSIGNED and within(dividend, INT32) and within(divisor, (0, INT32[1]))
+    if within(dividend, UINT32) and within(divisor, UINT32):
+        return True
+    is_signed = op not in UNSIGNED and within(dividend, INT32) and within(divisor, INT32)
+    # The lowest number divided by -1 is the only quotient that does not fit.
+    return is_signed and (op == "mod" or dividend[0] > INT32[0] or divisor[0] >= 0)
 
 
 def divide(out: Lines, op: str, x: str, d: str, dividend: Span, divisor: Span) -> None:
@@ -28,9 +30,9 @@ def divide(out: Lines, op: str, x: str, d: str, dividend: Span, divisor: Span) -
         return
 
     is_void = out.compare("eq", d, 0) if divisor[0] <= 0 <= divisor[1] else None
-    if not is_unsigned and divisor[0] < 0:
-        lowest = out.compare("eq", x, -(1 << out.bits - 1))
-        overflows = out.logic("and", lowest, out.compare("eq", d, -1))
+    lowest = -(1 << out.bits - 1)
+    if not is_unsigned and divisor[0] < 0 and dividend[0] == lowest:
+        overflows = out.logic("and", out.compare("eq", x, lowest), out.compare("eq", d, -1))
         is_void = out.logic("or", is_void, overflows) if is_void else overflows
     d = out.select(is_void, 1, d) if is_void else d
     if is_unsigned:

@@ -1,5 +1,6 @@
 """Interval analysis: the lowest and highest value of every integer, given the tests before it."""
 
+import math
 from collections.abc import Collection, Mapping, Set
 
 from numba_ext.compiler.assumptions import MOST_BLOCKS, SMALL
@@ -280,19 +281,33 @@ class Intervals:
         facts.bound(sums[1], spans.overlap(facts.of(right), spans.sub(facts.of(left), gap)))
         if sums[0][0] and sums[1][0]:
             facts.bound(combined(*sums, -1), gap)
+        for side in left, right:
+            if side.op == "mul" and side in facts.spans:
+                self._bound_factors(side)
+
+    def _bound_factors(self, product: Value) -> None:
+        """As in ``while d * d <= n``: no factor is above a product that has not wrapped around."""
+        facts = self._facts
+        if min(facts.of(factor)[0] for factor in product.args) > 0:
+            highest = facts.of(product)[1]
+            highest = math.isqrt(max(highest, 0)) if len(set(product.args)) == 1 else highest
+            for factor in product.args:
+                facts.bound(facts.sum_of(factor), (1, highest))
 
     # Loops
 
     def _widen(self) -> bool:
         """Enlarge each guess that its loop has outgrown. Return whether there was one."""
+        outgrown = {}
+        for phi in filter(self._arriving.__contains__, self._trial):
+            needed = spans.hull(self._arriving[phi].values())
+            if within(needed, self._trial[phi]):
+                self._count_trips(phi)
+            else:
+                outgrown[phi] = needed
         has_grown = False
-        for phi, guess in self._trial.items():
-            if phi not in self._arriving:
-                continue
-            needed, everything = spans.hull(self._arriving[phi].values()), whole(phi.bits)
-            if within(needed, guess):
-                continue
-            total = self._accumulated(phi)
+        for phi, needed in outgrown.items():
+            guess, everything, total = self._trial[phi], whole(phi.bits), self._accumulated(phi)
             if total and within(total, guess):
                 continue
             has_grown, is_patient = True, self._passes < _PATIENT_PASSES
@@ -306,19 +321,29 @@ class Intervals:
             self._trial[phi] = spans.overlap((low, high), everything)
         return has_grown
 
+    def _count_trips(self, phi: Value) -> None:
+        """Limit a loop's trips, if each takes a phi further in one direction within its guess."""
+        header, guess = self._home[phi], self._trial[phi]
+        if header in self._most_trips or len(header.sources) != len(header.latches()) + 1:
+            return
+        step = self._growth_in_trip(phi, 0)
+        if step and step[0] * step[1] > 0 and within(spans.add(guess, step), whole(phi.bits)):
+            self._most_trips[header] = (guess[1] - guess[0]) // min(map(abs, step))
+
     def _accumulated(self, phi: Value) -> Span | None:
-        """Return what a range loop's phi can reach, if each trip only adds to it."""
+        """Return what a phi can reach, if each of a limited number of trips only adds to it."""
         growth = self._growth_in_loop(phi, 0)
         return growth and spans.add(self._arriving[phi][self._home[phi].parent], growth)
 
     def _growth_in_loop(self, phi: Value, depth: int) -> Span | None:
-        header = self._home[phi]
-        if header not in self._most_trips:
+        if (header := self._home[phi]) not in self._most_trips:
             return None
-        steps = [self._growth(phi.incoming(x), phi, depth) for x in header.latches()]
-        if None in steps:
-            return None
-        return spans.mul(spans.hull(filter(None, steps)), (0, self._most_trips[header]))
+        step = self._growth_in_trip(phi, depth)
+        return step and spans.mul(step, (0, self._most_trips[header]))
+
+    def _growth_in_trip(self, phi: Value, depth: int) -> Span | None:
+        steps = [self._growth(phi.incoming(x), phi, depth) for x in self._home[phi].latches()]
+        return None if None in steps else spans.hull(filter(None, steps))
 
     def _growth(self, value: Value, base: Value, depth: int) -> Span | None:
         """Return what `value` less `base` can be, if it is made by adding to `base`."""

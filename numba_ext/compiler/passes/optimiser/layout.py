@@ -7,7 +7,7 @@ analysis, so `b` is still computed as if `a` held, and is ignored when it does n
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from numba_ext.compiler.passes.optimiser.graph import Block, Value
+from numba_ext.compiler.passes.optimiser.graph import HAS_EFFECT, Block, Value
 
 _CHEAP = frozenset(
     {"add", "sub", "mul", "and", "or", "xor", "shl", "ashr", "lshr", "icmp", "select"}
@@ -36,48 +36,63 @@ class Way(NamedTuple):
 class Stretch(NamedTuple):
     """Blocks that are written as one."""
 
-    blocks: list[Block]
+    values: list[Value]
     tests: list[Test]
     ways: list[Way]
 
 
 def lay_out(edges: Mapping[Block, list[Block]]) -> dict[Block, Stretch]:
     """Return each stretch by its first block, given the targets of the blocks that can run."""
-    stretches = {x: Stretch([x], [], [Way(target, x) for target in edges[x]]) for x in edges}
+    stretches = {
+        x: Stretch([*x.values], [], [Way(target, x) for target in edges[x]]) for x in edges
+    }
     for block in edges:
         if block in stretches and block.end.op == "branch" and len(edges[block]) == 2:
             stretch = stretches[block]
             stretch.tests.append(Test(block.end.args[0], False, False))
-            while _join_next(stretch, stretches):
+            own = len(stretch.values)
+            while _join_next(stretch, stretch.values[own:], stretches):
                 pass
     return stretches
 
 
-def _join_next(stretch: Stretch, stretches: dict[Block, Stretch]) -> bool:
+def _join_next(stretch: Stretch, joined: list[Value], stretches: dict[Block, Stretch]) -> bool:
     """Take in a target that only tests something more, and may end where the other target does."""
     for side, (following, _) in enumerate(stretch.ways):
-        later, other = stretches[following].ways, stretch.ways[1 - side]
-        wasted = [x for block in (*stretch.blocks[1:], following) for x in block.values]
-        wasted = [x for x in wasted if not (_is_cheap(x) and _is_constant(x))]
-        if not (
-            len(following.sources) == 1
-            and not following.phis
-            and following.end.op == "branch"
-            and len(later) == 2
-            and len(wasted) <= _MOST_WASTED
-            and all(map(_is_cheap, wasted))
-        ):
+        (values, _, later), other = stretches[following], stretch.ways[1 - side]
+        if not (_has_one_way_in(following) and following.end.op == "branch" and len(later) == 2):
             continue
         for number, way in enumerate(later):
-            if _are_alike(_past_empty(way, stretches), _past_empty(other, stretches)):
-                for block in _empty_blocks(way, stretches):
-                    del stretches[block]
-                del stretches[following]
-                stretch.blocks.append(following)
-                stretch.tests.append(Test(following.end.args[0], number == side, bool(side)))
-                stretch.ways[side] = later[1 - number]
-                return True
+            if not _are_alike(_past_empty(way, stretches), _past_empty(other, stretches)):
+                continue
+            onward = later[1 - number]
+            waiting = _can_wait(values, following.end) if _has_one_way_in(onward.target) else {}
+            early = [value for value in values if value not in waiting]
+            wasted = [x for x in joined + early if not (_is_cheap(x) and _is_constant(x))]
+            if len(wasted) > _MOST_WASTED or not all(map(_is_cheap, wasted)):
+                continue
+            while _has_one_way_in(way.target) and _is_empty(way.target, stretches):
+                (way,) = stretches.pop(way.target).ways
+            del stretches[following]
+            stretches[onward.target].values[:0] = waiting
+            stretch.values.extend(early)
+            stretch.tests.append(Test(following.end.args[0], number == side, bool(side)))
+            stretch.ways[side] = onward
+            return True
     return False
+
+
+def _has_one_way_in(block: Block) -> bool:
+    return len(block.sources) == 1 and not block.phis
+
+
+def _can_wait(values: list[Value], branch: Value) -> dict[Value, None]:
+    """Return those that can come after a branch, as a `zip`'s loads can after its last test."""
+    needed = set(branch.args)
+    for value in reversed(values):
+        if value in needed or value.op in HAS_EFFECT:
+            needed.update((value, *value.args))
+    return dict.fromkeys(value for value in values if value not in needed)
 
 
 def _is_cheap(value: Value) -> bool:
@@ -88,18 +103,14 @@ def _is_constant(value: Value) -> bool:
     return all(each.op in ("integer", "constant") for each in value.args)
 
 
-def _empty_blocks(way: Way, stretches: Mapping[Block, Stretch]) -> list[Block]:
-    """Return the blocks that only this way leads through, and that only jump on."""
-    blocks, block = [], way.target
-    while len(block.sources) == 1 and block.end.op == "jump" and not (block.values or block.phis):
-        blocks.append(block)
-        block = stretches[block].ways[0].target
-    return blocks
+def _is_empty(block: Block, stretches: Mapping[Block, Stretch]) -> bool:
+    return block.end.op == "jump" and not (stretches[block].values or block.phis or block.latches())
 
 
 def _past_empty(way: Way, stretches: Mapping[Block, Stretch]) -> Way:
-    empty = _empty_blocks(way, stretches)
-    return stretches[empty[-1]].ways[0] if empty else way
+    while _is_empty(way.target, stretches):
+        (way,) = stretches[way.target].ways
+    return way
 
 
 def _are_alike(one: Way, other: Way) -> bool:

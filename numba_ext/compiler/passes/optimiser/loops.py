@@ -12,6 +12,9 @@ def thread_branches(graph: Graph) -> bool:
     An iterator steps if it is valid, and then its loop asks again whether it was. That hides the
     counter from NVVM. Return whether any block was split.
     """
+    _fill_in_flags(graph)
+    if sum(map(_take_in_joins, graph.blocks)):
+        graph.arrange()
     candidates = {block: found for block in graph.blocks if (found := _failing_sources(block))}
     if not candidates:
         return False
@@ -36,6 +39,41 @@ def thread_branches(graph: Graph) -> bool:
             _split(block, failing, moving[block])
     graph.arrange()
     return bool(touched)
+
+
+def _fill_in_flags(graph: Graph) -> None:
+    """Replace a flag with its truth wherever a branch on it has decided that."""
+    decided: dict[Value, tuple[Block, Value]] = {}
+    for block in graph.blocks:
+        if len(block.sources) == 1 and (condition := block.parent.condition_for(block)):
+            decided[condition[0]] = block, integer(1, condition[1])
+        for value in (each for each in block.values if each.op == "and"):
+            for index, flag in enumerate(value.args):
+                if flag in decided and decided[flag][0].dominates(block):
+                    value.args[index] = decided[flag][1]
+        for phi in (each for each in block.phis if each.bits == 1):
+            for index, source in enumerate(phi.data):
+                if (condition := source.condition_for(block)) and condition[0] is phi.args[index]:
+                    phi.args[index] = integer(1, condition[1])
+
+
+def _take_in_joins(block: Block) -> bool:
+    """Bypass the sources that only join parts of the flag that it branches on, as `zip` leaves."""
+    if len(block.sources) < 2 or block.end.op != "branch" or block.latches():
+        return False
+    flag, sources = block.end.args[0], list(block.sources)
+    for join in sources if flag in block.phis else ():
+        is_idle = join.end.op == "jump" and not join.values and not join.latches()
+        are_plain = all(each.end.op == "jump" for each in join.sources)
+        if is_idle and are_plain and flag.incoming(join) in join.phis:
+            for phi in block.phis:
+                taken = phi.incoming(join)
+                parts = [taken.incoming(x) if taken in join.phis else taken for x in join.sources]
+                phi.args, phi.data = phi.args + parts, phi.data + join.sources
+            for each in join.sources:
+                each.targets = [block]
+            sources += join.sources
+    return len(sources) > len(block.sources)
 
 
 def _is_beyond(home: Block, target: Block, where: Block, block: Block) -> bool:

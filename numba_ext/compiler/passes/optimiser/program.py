@@ -14,7 +14,7 @@ from numba_ext._numba.api import types
 from numba_ext._numba.llvm_modules import edited
 from numba_ext.compiler.assumptions import SMALL, Assumptions, Writes, smallest_size
 from numba_ext.compiler.passes.optimiser import spans
-from numba_ext.compiler.passes.optimiser.graph import Graph, Unsupported, Value
+from numba_ext.compiler.passes.optimiser.graph import Graph, Unsupported, Value, integer
 from numba_ext.compiler.passes.optimiser.idioms import recognise_idioms
 from numba_ext.compiler.passes.optimiser.indices import index_parameters
 from numba_ext.compiler.passes.optimiser.inlining import inline_calls
@@ -31,7 +31,7 @@ from numba_ext.compiler.passes.optimiser.writing import Body, Nodes
 _COPIED_VALUES = 20_000
 """What second and later copies of callees may add, which keeps the time to compile linear."""
 _COST_OF_A_LOCAL_ITEM = 32
-_THREADING_ROUNDS = 6
+_THREADING_ROUNDS = 12
 _ITEMS_IN_MEMORY = 0, 2**48
 
 
@@ -47,6 +47,7 @@ class Program:
         if items and items[-1].fields.stop != len(self._symbols.globals[entry][0].args):
             raise Unsupported("its parameters are not the fields of its arguments")
         self.graph, self._memory = self._prepared(self._entry)
+        self._step_by_items()
         self._read_the_rest()
 
     def _prepared(self, reference: str) -> tuple[Graph, Memory]:
@@ -84,6 +85,22 @@ class Program:
         else:
             return None
         return self._callees[reference]
+
+    def _step_by_items(self) -> None:
+        """Address a contiguous axis by items where numba-cuda, as for an iterator, uses its stride.
+
+        That stride is the item's size, unless the axis has one item, whose index is 0.
+        """
+        kinds = {
+            self._fields(x, "strides")[-(x.type.layout == "C")]: self._pointers(x)[0].type
+            for x in self._arrays()
+            if x.type.is_contig and x.type.ndim
+        }
+        for value in self.graph.values():
+            if value.op == "displace" and len(value.args) == 3:
+                data, index, stride = value.args
+                if stride in kinds and kinds[stride] == data.type == value.type:
+                    value.op, value.args = "element", [data, index, integer(64, 1)]
 
     def _read_the_rest(self) -> None:
         """Prepare the functions that were not inlined now, so that writing cannot fail."""

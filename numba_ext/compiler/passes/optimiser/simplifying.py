@@ -17,7 +17,7 @@ _NEUTRAL = {"add": 0, "sub": 0, "mul": 1, "or": 0, "xor": 0}
 _RESIZING = frozenset({"sext", "zext", "trunc"})
 _SHARED = frozenset(
     {*_ARITHMETIC, *_RESIZING, "shl", "ashr", "lshr", "icmp", "select", "register"}
-    | {"floordiv", "mod", "udiv", "urem", "wrap"}
+    | {"floordiv", "mod", "udiv", "urem", "sdiv", "wrap"}
 )
 
 
@@ -55,6 +55,8 @@ def _fold(graph: Graph) -> bool:
                 kept.append(value)
         block.values, end = kept, block.end
         end.args = [each.latest() for each in end.args]
+        while end.op == "branch" and _is_negation(end.args[0]):
+            end.args, block.targets = end.args[0].args[:1], block.targets[::-1]
         if end.op == "branch" and end.args[0].op == "integer":
             block.jump(block.targets[1 - end.args[0].data], end.place)
             has_changed = True
@@ -62,6 +64,12 @@ def _fold(graph: Graph) -> bool:
         for phi in block.phis:
             phi.args = [each.latest() for each in phi.args]
     return has_changed
+
+
+def _is_negation(flag: Value) -> bool:
+    if flag.op == "icmp" and flag.data == "eq":
+        return flag.args[0].bits == 1 and flag.args[1].equals(0)
+    return flag.op == "xor" and flag.args[1].equals(1)
 
 
 def _drop_trivial_phis(graph: Graph) -> None:
@@ -95,6 +103,8 @@ def _simpler(value: Value) -> Value | None:
         )
     if op == "icmp":
         return _compared(value.data, *args)
+    if op == "sdiv" and args[1].equals(1):
+        return args[0]
     if op == "select" and args[0].op == "integer":
         return args[2 - args[0].data]
     if op == "wrap" and args[0].op == "integer" and args[0].data >= 0:

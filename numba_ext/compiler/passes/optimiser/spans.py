@@ -50,6 +50,12 @@ def _floordiv(a: Span, b: Span) -> Span:
     return min(corners), max(corners)
 
 
+def _sdiv(a: Span, b: Span) -> Span | None:
+    """Rounding towards 0 gives the floor, or one more for a negative number."""
+    low, high = _floordiv(a, b)
+    return (low, high + (a[1] < 0)) if b[0] > 0 else None
+
+
 def _mod(a: Span, b: Span) -> Span:
     highest = max(b[1] - 1, 0)
     return min(b[0] + 1, 0), min(a[1], highest) if a[0] >= 0 else highest
@@ -94,6 +100,7 @@ BINARY: dict[str, Callable[[Span, Span], Span | None]] = {
     "sub": sub,
     "mul": mul,
     "floordiv": _floordiv,
+    "sdiv": _sdiv,
     "mod": _mod,
     "udiv": _udiv,
     "urem": _urem,

@@ -73,7 +73,7 @@ class Body:
         for first, stretch in self._stretches.items():
             for target, source in stretch.ways:
                 self._ways_in.setdefault(target, []).append((first, source))
-        self._ends = {first: self._end(stretch) for first, stretch in self._stretches.items()}
+        self._ends = {first: self._end(first.end, x) for first, x in self._stretches.items()}
         while self._waiting:
             self._write(*self._waiting.pop())
 
@@ -84,7 +84,7 @@ class Body:
             for phi in first.phis:
                 yield from self._written.get(phi, {}).get(self._forms(phi)[0], ())
             opening = first.phis if first.sources else self._graph.parameters
-            for value in itertools.chain(opening, *(block.values for block in stretch.blocks)):
+            for value in (*opening, *stretch.values):
                 if forms := self._written.get(value):
                     attachment = nodes.attachment(value.place)
                     for form in self._forms(value)[value.op == "phi" :]:
@@ -109,8 +109,8 @@ class Body:
     def _typed(self, value: Value) -> str:
         return f"{value.type} {self._name(value)}"
 
-    def _end(self, stretch: Stretch) -> list[str]:
-        end, targets = stretch.blocks[0].end, [f"label %$b{x.target.first}" for x in stretch.ways]
+    def _end(self, end: Value, stretch: Stretch) -> list[str]:
+        targets = [f"label %$b{x.target.first}" for x in stretch.ways]
         if end.op == "switch":
             cases = " ".join(map("{}, {}".format, end.data, targets[1:]))
             return [f"switch {self._typed(end.args[0])}, {targets[0]} [{cases}]"]
