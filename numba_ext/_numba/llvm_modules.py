@@ -72,6 +72,12 @@ def has_line_tables(module: ir.Module) -> bool:
     return "llvm.dbg.cu" in module.namedmetadata
 
 
+def is_for_debugger(module: ir.Module) -> bool:
+    """Whether it describes variables too, where `lineinfo=True` gives lines alone."""
+    units = module.namedmetadata["llvm.dbg.cu"].operands if has_line_tables(module) else ()
+    return any(dict(unit.operands)["emissionKind"].value == "FullDebug" for unit in units)
+
+
 def edited(value: Any, **changes: Any) -> Any:
     """Return a copy of one of llvmlite's objects, with these attributes changed."""
     result = copy.copy(value)

@@ -22,7 +22,7 @@ class Variant(enum.IntEnum):
     """The builds that a kernel can have for one signature. A launch takes the first that fits."""
 
     DISJOINT = enum.auto()
-    """For small arguments, where no array that is only read overlaps one that may be written."""
+    """For small arguments, where the arrays that may be written overlap no others."""
     SMALL = enum.auto()
     GENERAL = enum.auto()
     """For any arguments."""
@@ -37,20 +37,20 @@ class Assumptions(NamedTuple):
     """The integers that are from 0 to SMALL."""
     compact: tuple[int, ...] = ()
     """The arrays, of those that are indexed by their strides, that lie within MOST_BYTES."""
-    only_read: tuple[int, ...] = ()
-    """The arrays that overlap none of `written`."""
+    apart: tuple[int, ...] = ()
+    """The arrays that overlap none of `written` but themselves."""
     written: tuple[int, ...] = ()
 
     def nearest_variant(self, wanted: Variant = Variant.DISJOINT) -> Variant:
         """Return the first variant from `wanted` on that a kernel with these assumptions has."""
         if not self.is_small:
             return Variant.GENERAL
-        return wanted if self.only_read else max(wanted, Variant.SMALL)
+        return wanted if self.apart else max(wanted, Variant.SMALL)
 
     def for_variant(self, variant: Variant) -> "Assumptions":
         """Return those of them that a variant keeps."""
         if variant is Variant.SMALL:
-            return self._replace(only_read=(), written=())
+            return self._replace(apart=(), written=())
         return self if variant is Variant.DISJOINT else Assumptions()
 
 

@@ -107,6 +107,8 @@ class GraphRun:
         if op == "alloca":
             self._slots.append(ctypes.create_string_buffer(size_of(value.data[0])))
             return ctypes.addressof(self._slots[-1])
+        if op == "lifetime":
+            return None
         if op in ("element", "displace"):
             offset = sum(map(operator.mul, args[1::2], args[2::2]))
             return args[0] + offset * (size_of(value.type.pointee) if op == "element" else 1)

@@ -56,7 +56,7 @@ class Checks:
             if assumptions.is_small and isinstance(item.type, types.Array):
                 self._lowest[_Region.of(item).size] = smallest_size(item.type.ndim)
         self._compact = [_Region.of(items[number]) for number in assumptions.compact]
-        self._read = [_Region.of(items[number]) for number in assumptions.only_read]
+        self._apart = [_Region.of(items[number]) for number in assumptions.apart]
         self._written = [_Region.of(items[number]) for number in assumptions.written]
 
     def variant_for(self, fields: Sequence[Any], blocks: int, threads: int) -> Variant:
@@ -71,20 +71,20 @@ class Checks:
         compact = (region.bytes_in(fields) for region in self._compact)
         if any(each.stop - each.start > MOST_BYTES for each in compact):
             return Variant.GENERAL
-        written = [region.bytes_in(fields) for region in self._written]
-        for region in self._read:
-            read = region.bytes_in(fields)
-            if any(max(x.start, read.start) < min(x.stop, read.stop) for x in written):
+        written = {region: region.bytes_in(fields) for region in self._written}
+        for region in self._apart:
+            own, others = region.bytes_in(fields), (written[x] for x in written if x != region)
+            if any(max(x.start, own.start) < min(x.stop, own.stop) for x in others):
                 return Variant.SMALL
         return self._best
 
     def for_packer(self) -> bytes:
         """Return them as checks.c reads them, with offsets in the buffer for fields' numbers."""
         words = [self._best, SMALL, MOST_BLOCKS, MOST_BYTES]
-        words += map(len, (self._lowest, self._compact, self._read, self._written))
+        words += map(len, (self._lowest, self._compact, self._apart, self._written))
         for number, lowest in self._lowest.items():
             words += self._fields[number].offset, self._fields[number].dtype.itemsize, lowest
-        for region in self._compact + self._read + self._written:
+        for region in self._compact + self._apart + self._written:
             offsets = [self._fields[number].offset for number in region[:3]]
             words += *offsets, region.axes and self._fields[region.shape].offset, region.axes
         return struct.pack(f"{len(words)}I", *words)

@@ -6,7 +6,7 @@
 /* What Checks.for_packer writes: this, the Smalls, and the Regions in the same order. */
 typedef struct {
     uint32_t best, small, most_blocks, most_bytes;
-    uint32_t small_count, compact_count, read_count, written_count;
+    uint32_t small_count, compact_count, apart_count, written_count;
 } Header;
 
 typedef struct {
@@ -70,13 +70,14 @@ Variant variant_for(PyObject *checks, const unsigned char *buffer, uint64_t bloc
             return GENERAL;
     }
 
-    const Region *read = compact + header->compact_count;
-    const Region *written = read + header->read_count;
+    const Region *apart = compact + header->compact_count;
+    const Region *written = apart + header->apart_count;
     for (uint32_t w = 0; w < header->written_count; w++) {
         Bytes one = bytes_of(written + w, buffer);
-        for (uint32_t r = 0; r < header->read_count; r++) {
-            Bytes other = bytes_of(read + r, buffer);
-            if (Py_MAX(one.start, other.start) < Py_MIN(one.stop, other.stop))
+        for (uint32_t a = 0; a < header->apart_count; a++) {
+            Bytes other = bytes_of(apart + a, buffer);
+            if (Py_MAX(one.start, other.start) < Py_MIN(one.stop, other.stop)
+                && apart[a].data != written[w].data)
                 return SMALL;
         }
     }

@@ -65,6 +65,18 @@ def searching(a, out):
     out[low] = 1
 
 
+def zipping(a, out):
+    for k, (p, q, r) in enumerate(zip(a, a[cuda.grid(1) :], a[1:])):  # noqa: B905
+        out[k] = p * q + r
+
+
+def euclid(a, out):
+    x, y = a[0], a[1]
+    while y:
+        x, y = y, x % y
+    out[0] = x
+
+
 @pytest.mark.parametrize(
     ("function", "signature"),
     [
@@ -74,14 +86,29 @@ def searching(a, out):
         (flat, "void(f4[::1], f4[::1], i8, i8)"),
         (unravelled, "void(f4[::1], f4[:, :, ::1])"),
         (searching, VECTORS),
+        (zipping, VECTORS),
+        (euclid, "void(i4[::1], i4[::1])"),
     ],
 )
-def test_small_disjoint_arguments_get_32_bit_indices_and_read_only_loads(function, signature):
-    build = best_build(function, signature)
+@pytest.mark.parametrize("lineinfo", [False, True])
+def test_small_disjoint_arguments_get_32_bit_indices_and_read_only_loads(
+    function, signature, lineinfo
+):
+    build = best_build(function, signature, lineinfo=lineinfo)
     assert WIDE_ARITHMETIC.findall(build.ptx) == []
     assert "ld.global.nc" in build.ptx
     assert "ld.global.nc" not in build.for_variant(Variant.SMALL).ptx
     assert WIDE_ARITHMETIC.search(build.for_variant(Variant.UNOPTIMISED).ptx)
+
+
+def test_a_square_bounds_its_root():
+    def trial_division(a, out):
+        n, d = cuda.grid(1), 2
+        while d * d <= n:
+            out[n] += a[n % d]
+            d += 1
+
+    assert set(re.findall(r"\brem\.\w+", best_build(trial_division).ptx)) == {"rem.u32"}
 
 
 def test_compile_assumes_nothing():
@@ -90,13 +117,46 @@ def test_compile_assumes_nothing():
     assert WIDE_ARITHMETIC.search(compiled.ptx)
 
 
-def test_a_sum_into_an_array_stays_in_a_register():
-    def total(a, out):
+def test_sums_into_arrays_stay_in_registers():
+    def moments(a, first, second):
         for item in a:
-            out[0] += item
+            first[0] += item
+            second[0] += item * item
 
-    loads = re.findall(r"ld\.global(\.nc)?", best_build(total).ptx)
-    assert loads.count("") == 1
+    ptx = best_build(moments, "void(f4[::1], f4[::1], f4[::1])").ptx
+    assert re.findall(r"ld\.global(\.nc)?", ptx).count("") == 2
+
+
+def test_calls_share_local_memory():
+    @cuda.jit(device=True)
+    def lookup(a, i):
+        table = cuda.local.array(100, np.float32)
+        for k in range(a.size):
+            table[k] = a[k] * i
+        return table[i]
+
+    def kernel(a, out):
+        for i in range(out.size):
+            out[i] = lookup(a, i) + lookup(out, i + 1) + lookup(a, i + 2)
+
+    assert re.findall(r"__local_depot\d+\[(\d+)\]", best_build(kernel).ptx) == ["400"]
+
+
+def test_a_kernel_that_calls_a_debugged_function_is_left_as_it_is():
+    twice = cuda.jit(lambda x: 2 * x, device=True, debug=True, opt=False)
+
+    def kernel(a, out):
+        out[0] = twice(a[0])
+
+    assert best_build(kernel).lowered.draft.program is None
+
+
+def test_ir_that_is_wrong_gets_the_compilers_own_error():
+    def kernel(a, out):
+        out[0] = cuda.selp(a.size, 1, 2)
+
+    with pytest.raises(Exception, match="select condition must be i1"):
+        nx.compile(kernel, VECTORS)
 
 
 def floor_by_eight(a, out):

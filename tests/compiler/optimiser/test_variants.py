@@ -42,12 +42,15 @@ def views(draw):
     EDGES,
     st.sampled_from([1, 2**21, 2**21 + 1, 2**22 + 1]),
     st.sampled_from([1, 512]),
+    st.sampled_from([(3,), (1, 3)]),
 )
-def test_both_launch_paths_choose_by_the_stated_rules(read, start, size, n, k, blocks, threads):
+def test_both_launch_paths_choose_by_the_stated_rules(
+    read, start, size, n, k, blocks, threads, outputs
+):
     written = MEMORY[start : start + size]
     declared = types.int32, types.float32[:, :], types.int64, types.float32[::1]
     parameters = _abi.lay_out("krnw", declared)
-    checks = Checks(Assumptions(True, (0, 2), (1,), (1,), (3,)), parameters)
+    checks = Checks(Assumptions(True, (0, 2), (1,), (1, 3), outputs), parameters)
     fields = fields_of((np.int32(k), read, np.int64(n), written))
 
     (low, high), (other_low, other_high) = byte_bounds(read), byte_bounds(written)
@@ -151,6 +154,22 @@ def test_overlap_is_noticed_at_every_launch(cache):
     assert host.tolist() == list(range(64))
     assert variants_of(kernel) == {Variant.DISJOINT, Variant.SMALL}
     assert len(kernel.signatures) == len(kernel.inspect_asm()) == 1
+
+
+@pytest.mark.gpu
+def test_two_outputs_may_be_one_array():
+    @nx.jit
+    def count(first, second):
+        for _ in range(first.size):
+            first[0] += 1
+            second[0] *= 2
+
+    for _ in range(2):
+        x, y, z = (cuda.to_device(np.ones(3)) for _ in range(3))
+        count[1, 1](x, y)
+        count[1, 1](z, z)
+        assert (x[0], y[0], z[0]) == (4, 8, 22)
+    assert native_launches(count) == 2
 
 
 @pytest.mark.gpu

@@ -123,7 +123,7 @@ def test_each_array_in_a_tuple_counts_alone():
     record = from_dtype(np.dtype([("x", "f4")]))
     build = best_build(kernel, (types.float32, types.UniTuple(types.float32[::1], 2), record))
     assert build.writes.certain == (2, 3)
-    assert build.assumptions.only_read == ()
+    assert build.assumptions.apart == ()
 
 
 def waits_at_a_barrier(a, b, c):
@@ -145,6 +145,46 @@ def waits_for_an_atomic(a, b, c):
     c[1] = a[0]
 
 
+def waits_or_counts(a, b, c):
+    k = 0
+    while a[0] == 0 or k < 10:
+        c[0] += 1
+        k += 1
+
+
+def waits_and_then_counts(a, b, c):
+    for k in range(10**9):
+        c[0] = k
+        if a[0] != 0 and k > 10:
+            break
+
+
+def waits_for_each_item(a, b, c):
+    k = 0
+    while k < c.size:
+        if a[k]:
+            c[k] = b[k]
+            k += 1
+
+
+def waits_for_all(a, b, c):
+    is_done = False
+    while not is_done:
+        is_done = True
+        for flag in a:
+            if not flag:
+                is_done = False
+        cuda.syncthreads()
+    c[0] = b[0]
+
+
+def follows_a_queue(a, b, c):
+    k = 0
+    while k < cuda.atomic.add(b, 0, 0):
+        c[k] = a[k]
+        k += 1
+
+
 def fences(a, b, c):
     cuda.threadfence_system()
     c[0] = a[0]
@@ -157,15 +197,68 @@ def walks_a_row(a, b, c):
         k += 1
 
 
+def merges(a, b, c):
+    i = j = 0
+    while i < a.size and j < b.size:
+        if a[i] < b[j]:
+            c[i + j] = a[i]
+            i += 1
+        else:
+            c[i + j] = b[j]
+            j += 1
+
+
+def masks_columns(a, b, c):
+    for row in range(b.size):
+        for column in range(cuda.grid(1), a.size, cuda.gridsize(1)):
+            if a[column]:
+                c[row * a.size + column] = b[row]
+
+
 @pytest.mark.parametrize(
-    "function", [waits_at_a_barrier, waits_and_counts, waits_for_an_atomic, fences]
+    "function",
+    [
+        waits_at_a_barrier,
+        waits_and_counts,
+        waits_for_an_atomic,
+        waits_or_counts,
+        waits_and_then_counts,
+        waits_for_each_item,
+        waits_for_all,
+        follows_a_queue,
+        fences,
+    ],
 )
 def test_a_kernel_that_may_wait_for_a_write_keeps_ordinary_loads(function):
     assert "ld.global.nc" not in best_build(function, THREE).ptx
 
 
-def test_a_loop_to_a_loaded_bound_is_not_waiting():
-    assert best_build(walks_a_row, THREE).lowered.variant is Variant.DISJOINT
+@pytest.mark.parametrize("function", [walks_a_row, merges, masks_columns])
+def test_a_loop_that_always_moves_on_is_not_waiting(function):
+    assert "ld.global.nc" in best_build(function, THREE).ptx
+
+
+@pytest.mark.parametrize("name", ["set_item", "set_element", "store_flag", "add_vector"])
+def test_linked_code_may_write_anything_whatever_its_name(name):
+    source = f'extern "C" __device__ int {name}(int* result, long p) {{ return *(int*)p = 0; }}'
+    call = cuda.declare_device(name, "int32(int64)", link=cuda.CUSource(source))
+
+    def kernel(a, b, c):
+        call(b[0])
+        c[0] = a[0]
+
+    assert best_build(kernel, THREE).lowered.variant is Variant.SMALL
+
+
+@pytest.mark.parametrize(("has_barrier", "apart"), [(False, (0, 1, 2)), (True, (0,))])
+def test_written_arrays_are_apart_only_if_no_thread_waits_for_another(has_barrier, apart):
+    def kernel(a, b, c):
+        b[0] = a[0]
+        if has_barrier:
+            cuda.syncthreads()
+        c[0] = b[1]
+
+    assert best_build(kernel, THREE).assumptions.apart == apart
 
 
 def counts(a, b, c):

@@ -9,6 +9,7 @@ parameter    The parameter numbered `data`.
 register     A special register, such as ``tid.x``.
 float, other Instructions that pass through as text. A `float` has no effect beside its value.
 call         A call to a function whose body is known.
+lifetime     The "start" or "end" of the time for which an inlined function's array is in use.
 floordiv     Python's ``//``, and `mod` its ``%``. They, `udiv` and `urem` give 0 for no answer.
 wrap         An index and an extent: the index, counted from the end if it is negative.
 element      The address of a contiguous array's item: data, and then each index and its step.
@@ -26,7 +27,7 @@ from typing import Any, NamedTuple, Optional
 from llvmlite import ir
 
 BOOLEAN = ir.IntType(1)
-HAS_EFFECT = frozenset({"store", "other", "call"})
+HAS_EFFECT = frozenset({"store", "other", "call", "lifetime"})
 
 
 class Unsupported(Exception):

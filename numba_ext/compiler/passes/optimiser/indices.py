@@ -21,7 +21,7 @@ def index_parameters(graph: Graph) -> set[Value]:
             waiting += value.args[1:]
         elif value.op == "trips" or (value.op == "icmp" and value not in data):
             waiting += value.args
-        elif value.op in _DIVISIONS and value.args[0] not in data:
+        elif value.op in _DIVISIONS and _is_modest(value.args[0], data):
             waiting.append(value.args[1])
     seen = set()
     while waiting:
@@ -32,6 +32,11 @@ def index_parameters(graph: Graph) -> set[Value]:
             elif value.op in _ARITHMETIC and not _is_hashing(value):
                 waiting += value.args[value.op == "select" :]
     return seen.intersection(graph.parameters)
+
+
+def _is_modest(dividend: Value, data: set[Value]) -> bool:
+    """Whether nobody would divide it by a huge number, as they might a hash."""
+    return dividend not in data or dividend.op in ("sext", "zext")
 
 
 def _is_hashing(value: Value) -> bool:

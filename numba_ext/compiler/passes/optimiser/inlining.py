@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+from llvmlite import ir
+
 from numba_ext.compiler.passes.optimiser.graph import Block, Graph, Place, Value
 
 Callee = Callable[[str], Graph | None]
@@ -47,6 +49,7 @@ def _copy(body: Graph, call: Value, after: Block, slots: list[Value]) -> list[Bl
         values[old].args = [values.get(each, each) for each in old.args]
 
     result = call.replacement = Value("phi", call.type, [], [])
+    earlier = len(slots)
     for source, block in blocks.items():
         block.phis = [values[each] for each in source.phis]
         for old in source.values:
@@ -58,6 +61,10 @@ def _copy(body: Graph, call: Value, after: Block, slots: list[Value]) -> list[Bl
             result.data.append(block)
             block.jump(after, block.end.place)
     after.phis = [result] if result.args else []
+    # Without these, no two calls could use the same local memory.
+    arrays = [slot for slot in slots[earlier:] if isinstance(slot.data[0], ir.ArrayType)]
+    for block, edge in (blocks[body.blocks[0]], "start"), (after, "end"):
+        block.values[:0] = [Value("lifetime", ir.VoidType(), [x], edge, call.place) for x in arrays]
     return list(blocks.values())
 
 

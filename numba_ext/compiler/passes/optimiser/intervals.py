@@ -1,6 +1,5 @@
 """Interval analysis: the lowest and highest value of every integer, given the tests before it."""
 
-import math
 from collections.abc import Collection, Mapping, Set
 
 from numba_ext.compiler.assumptions import MOST_BLOCKS, SMALL
@@ -290,7 +289,6 @@ class Intervals:
         facts = self._facts
         if min(facts.of(factor)[0] for factor in product.args) > 0:
             highest = facts.of(product)[1]
-            highest = math.isqrt(max(highest, 0)) if len(set(product.args)) == 1 else highest
             for factor in product.args:
                 facts.bound(facts.sum_of(factor), (1, highest))
 

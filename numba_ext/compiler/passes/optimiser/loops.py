@@ -177,5 +177,9 @@ def brief_loops(graph: Graph) -> set[Block]:
 
 def _is_brief(trips: Value) -> bool:
     _, stop, step = trips.args
-    register = step.args[0] if step.op in ("sext", "zext") else step
-    return register.op == "register" and stop.op == "integer" and stop.data <= _SMALL_TILE
+    return stop.op == "integer" and stop.data <= _SMALL_TILE and _counts_threads(step)
+
+
+def _counts_threads(value: Value) -> bool:
+    is_product = value.op in ("mul", "sext", "zext") and all(map(_counts_threads, value.args))
+    return is_product or value.op == "register"

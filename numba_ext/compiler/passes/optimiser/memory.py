@@ -1,12 +1,13 @@
 """Which arguments each pointer can come from, and so which of them a kernel may write."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 from llvmlite import ir
 
-from numba_ext.compiler.passes.optimiser.graph import HAS_EFFECT, Block, Graph, Text, Value
+from numba_ext.compiler.passes.optimiser.graph import Graph, Text, Value
+from numba_ext.compiler.passes.optimiser.waiting import is_atomic, may_wait
 
 OWN, UNKNOWN = "own", "unknown"
 """The origins that are not parameters: local, shared or constant memory, and anything at all."""
@@ -16,9 +17,9 @@ _PASSING = frozenset(
     {"element", "displace", "getelementptr", "bitcast", "addrspacecast"}
     | {"phi", "select", "insertvalue", "extractvalue"}
 )
-_ATOMIC = re.compile(r"atomicrmw|cmpxchg|store.*|llvm\.nvvm\.atomic\..*|___numba_atomic_.*")
 # These touch only what they are given. numba-cuda's float16 functions have names with _nbst.
-_CONTAINED = re.compile(r"(llvm\.|__nv_|__nvvm_|_Z\w+_nbst).*|vprintf|\w+(element|vector)")
+_CONTAINED = re.compile(r"(llvm\.|__nv_|__nvvm_|_Z\w+_nbst).*|vprintf|(extract|insert)element")
+_MATHS = re.compile(r"(__nv_|llvm\.(?!nvvm\.)).*")
 _ORDERING = re.compile(r"\[|\b(call|fence|membar|nanosleep|cluster|griddepcontrol|volatile)\b")
 
 
@@ -34,9 +35,11 @@ class Memory:
         """The origins of the pointers that it hands to code or memory that is not followed."""
         self.is_contained = True
         """Whether it touches only what it names, and waits for no other kernel or host's write."""
+        self.synchronises = any(map(_synchronises, graph.values()))
+        """Whether a thread may rely on the order in which another's writes reach it."""
         for value in graph.values():
             self._note(value)
-        if UNKNOWN in self.written or any(map(_polls, graph.blocks)):
+        if UNKNOWN in self.written or any(map(may_wait, graph.blocks)):
             self.is_contained = False
 
     def origins_of(self, value: Value) -> Origins:
@@ -64,7 +67,7 @@ class Memory:
         if op == "store":
             self.escaped |= self.origins_of(args[0])
             self.written |= self.origins_of(args[1]) or {UNKNOWN}
-        elif op == "other" and _ATOMIC.fullmatch(value.data.name):
+        elif is_atomic(value):
             self.written |= self._all_origins(args) or {UNKNOWN}
         elif op not in _PASSING and op not in ("load", "icmp"):
             handed = self._all_origins(args)
@@ -93,58 +96,5 @@ def _is_contained(text: Text) -> bool:
     return text.is_assembly or bool(_CONTAINED.fullmatch(text.name))
 
 
-def _polls(header: Block) -> bool:
-    """Whether a loop may end on an atomic's result, or on reading the same place again."""
-    if not (loop := header.loop()):
-        return False
-    blocks = sorted(loop, key=lambda block: block.first)
-    homes = {value: block for block in blocks for value in (*block.phis, *block.values)}
-    if not any(map(_keeps_loads_in_loop, homes)):
-        return False
-    exits = (block for block in blocks if not loop.issuperset(block.targets))
-    waiting = [test for block in exits for test in block.end.args if test.op != "in_range"]
-    moving = _moving(header, homes) if waiting else set()
-    counters = _counters(header, homes) if waiting else set()
-    seen = set()
-    while waiting:
-        if (value := waiting.pop()) in seen or value not in homes:
-            continue
-        seen.add(value)
-        if value.op == "icmp" and not counters.isdisjoint(value.args):
-            continue  # As in `while k < ends[row]`, which waits for nobody.
-        if value.op == "load" and value not in moving:
-            return True
-        if value.op == "other" and _ATOMIC.fullmatch(value.data.name):
-            return True
-        waiting += value.args
-        if value.op == "phi" and (home := homes[value]) is not header:
-            tested = (x for source in home.sources for x in source.conditions_on(home, home.parent))
-            waiting += [condition for condition, _ in tested]
-    return False
-
-
-def _keeps_loads_in_loop(value: Value) -> bool:
-    """Whether it has an effect. Without one in its loop, NVVM never did read a flag again."""
-    is_maths = value.op == "other" and value.data.name.startswith("__nv_")
-    return value.op in HAS_EFFECT and not is_maths
-
-
-def _moving(header: Block, values: Iterable[Value]) -> set[Value]:
-    """Return those of a loop's values that depend on what it carries from one trip to the next."""
-    moving = set(header.phis)
-    for value in values:
-        if not moving.isdisjoint(value.args):
-            moving.add(value)
-    return moving
-
-
-def _counters(header: Block, values: Collection[Value]) -> set[Value]:
-    """Return the variables that each trip moves by the same step, and their next values."""
-    counters = set()
-    for phi in header.phis:
-        steps = [phi.incoming(latch) for latch in header.latches()]
-        if all(
-            x.op in ("add", "sub") and x.args[0] is phi and x.args[1] not in values for x in steps
-        ):
-            counters.update((phi, *steps))
-    return counters
+def _synchronises(value: Value) -> bool:
+    return value.op == "other" and not _MATHS.fullmatch(value.data.name)

@@ -30,7 +30,6 @@ from numba_ext.compiler.passes.optimiser.writing import Body, Nodes
 
 _COPIED_VALUES = 20_000
 """What second and later copies of callees may add, which keeps the time to compile linear."""
-_COST_OF_A_LOCAL_ITEM = 32
 _THREADING_ROUNDS = 12
 _ITEMS_IN_MEMORY = 0, 2**48
 
@@ -81,7 +80,7 @@ class Program:
         if reference not in self._callees:
             self._callees[reference] = self._read(reference)
         elif self._budget > 0:
-            self._budget -= sum(map(_cost, self._callees[reference].values()))
+            self._budget -= sum(1 for _ in self._callees[reference].values())
         else:
             return None
         return self._callees[reference]
@@ -155,10 +154,12 @@ class Program:
         displaced = self._items_among(set().union(*map(self._memory.origins_of, addresses)))
         strided = tuple(number for number in displaced if number in arrays)
         written = self.writes().possible
-        only_read = tuple(n for n in arrays if n not in written)
+        # LLVM moves the loads and stores of an array that is apart even across a barrier.
+        with_written = len(written) > 1 and not self._memory.synchronises
+        apart = tuple(n for n in arrays if with_written or n not in written)
         # Where a record or a pointer ends is not known.
-        if only_read and self._memory.is_contained and set(written).issubset(arrays):
-            return Assumptions(True, integers, strided, only_read, written)
+        if apart and self._memory.is_contained and set(written).issubset(arrays):
+            return Assumptions(True, integers, strided, apart, written)
         return Assumptions(True, integers, strided)
 
     # Writing
@@ -192,9 +193,10 @@ class Program:
         pieces: list[str] = []
         function.descr_prototype(pieces)
         prototype = scope.renumbered("".join(pieces))
-        for number in assumptions.only_read:
+        for number in assumptions.apart:
             (data,) = self._pointers(self._items[number])
-            prototype = prototype.replace(names[data.data], f"noalias readonly {names[data.data]}")
+            marks = "noalias" if number in assumptions.written else "noalias readonly"
+            prototype = prototype.replace(names[data.data], f"{marks} {names[data.data]}")
 
         contiguous = (item for item in self._arrays() if item.type.is_contig)
         small = {self._pointers(item)[0] for item in contiguous if assumptions.is_small}
@@ -233,9 +235,3 @@ def _tidy(graph: Graph) -> None:
     simplify(graph)
     while promote_variables(graph):
         simplify(graph)
-
-
-def _cost(value: Value) -> int:
-    """Return what a copy of a value costs. Each copy of a local array takes its own memory."""
-    is_array = value.op == "alloca" and isinstance(value.data[0], ir.ArrayType)
-    return _COST_OF_A_LOCAL_ITEM * value.data[0].count if is_array else 1

@@ -6,6 +6,7 @@ from typing import Any
 from llvmlite import ir
 
 from numba_ext.compiler.passes.optimiser.graph import (
+    BOOLEAN,
     Block,
     Graph,
     Place,
@@ -104,6 +105,8 @@ class _Reader:
             value.data = [self._blocks[block.name] for _, block in source.incomings]
         elif kind is ir.CallInstr:
             return self._read_call(source, value)
+        elif kind is ir.SelectInstr and operands[0].type != BOOLEAN:
+            raise Unsupported("a select's condition is not a boolean")
         elif not (kind is ir.CastInstr or (kind is ir.SelectInstr and not source.flags)):
             return self._read_as_text(source, value, "float" if op in _FLOAT_OPS else "other", op)
         value.op, value.args = op, [self._operand(each) for each in operands]

@@ -6,7 +6,12 @@ from typing import Any
 
 from llvmlite import ir
 
-from numba_ext._numba.llvm_modules import SHARED_SPACE, has_line_tables, is_environment
+from numba_ext._numba.llvm_modules import (
+    SHARED_SPACE,
+    has_line_tables,
+    is_environment,
+    is_for_debugger,
+)
 from numba_ext.compiler.passes.optimiser.graph import Place, Unsupported
 
 REFERENCE = re.compile(r'@"[^"]*"')
@@ -64,11 +69,9 @@ class Symbols:
         return bool(getattr(self.globals.get(reference, (None,))[0], "blocks", None))
 
     def has_unoptimised_function(self) -> bool:
-        return any(
-            each.name.startswith("llvm.dbg.") or "optnone" in each.attributes
-            for each, _ in self.globals.values()
-            if isinstance(each, ir.Function)
-        )
+        functions = (each for each, _ in self.globals.values() if isinstance(each, ir.Function))
+        is_debugged = any(is_for_debugger(scope.module) for scope in self._scopes)
+        return is_debugged or any("optnone" in each.attributes for each in functions)
 
     def has_state(self) -> bool:
         """Whether a variable can carry something from one launch to the next."""
@@ -95,6 +98,7 @@ class Symbols:
         return [
             f'target triple = "{module.triple}"',
             f'target datalayout = "{module.data_layout}"',
+            *(f"declare void @llvm.lifetime.{edge}.p0i8(i64, i8*)" for edge in ("start", "end")),
             *(each.get_declaration() for each in module.get_identified_types().values()),
         ]
 

@@ -38,7 +38,7 @@ def _private_addresses(graph: Graph) -> Addresses:
             elif op == "getelementptr" and args[0] in addresses and _is_part(value):
                 slot, path = addresses[args[0]]
                 addresses[value] = slot, (*path, *(index.data for index in args[2:]))
-            elif op != "load":
+            elif op not in ("load", "lifetime"):
                 escaped.update(args)
         for value in (*block.phis, block.end):
             escaped.update(value.args)
@@ -166,7 +166,7 @@ class _Promotion:
         self._output = block.values = []
         for value in values:
             op, args = value.op, value.args
-            if value in addresses:
+            if value in addresses or (op == "lifetime" and args[0] in addresses):
                 continue
             if op == "store" and args[1] in addresses:
                 slot, path = addresses[args[1]]

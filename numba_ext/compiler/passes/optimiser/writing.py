@@ -134,6 +134,10 @@ class Body:
             out.assign(f"phi {'i32' if form else value.type} {', '.join(pairs)}")
         elif value.op in ("element", "displace"):
             self._write_address(out, value)
+        elif value.op == "lifetime":
+            start = out.assign(f"bitcast {self._typed(value.args[0])} to i8*")
+            out.append(f"call void @llvm.lifetime.{value.data}.p0i8(i64 -1, i8* {start})")
+            return
         elif not (value.bits and self._narrowing.write(out, value, form)):
             if value.op == "store" or isinstance(value.type, ir.VoidType):
                 out.append(self._instruction(value))
