@@ -9,6 +9,7 @@ from numba_ext.debug.producer import PRODUCER
 from numba_ext.linking.abi.calls import C_SYMBOL, Call
 
 _DEFINED = re.compile(r'^define [^@\n]*@"([^"]+)"|^@"([^"]+)" = (?!external)', re.MULTILINE)
+_INLINED = re.compile(r'linkageName: "(_Z[^"]+)"')  # Only the line table still names these.
 _DESCRIBED = re.compile(r'!DISubprogram\(.*?linkageName: "(_Z[^"]+)", name: "([^"]*)"')
 
 
@@ -25,7 +26,8 @@ def name_by_content(lowered: Lowered) -> Lowered:
 def name_stably(lowered: Lowered, entry: str, suffix: str = "") -> Lowered:
     """Call the entry point `entry`, and number the rest. Numba's names differ from run to run."""
     names = {lowered.name: entry}
-    for name in (x[1] or x[2] for module in lowered.modules for x in _DEFINED.finditer(module)):
+    defined = [x[1] or x[2] for module in lowered.modules for x in _DEFINED.finditer(module)]
+    for name in defined + _INLINED.findall("".join(lowered.modules)):
         if name not in names and not name.startswith("llvm."):
             function = re.search(r"\d([A-Za-z_][A-Za-z_]*)B\d+v\d+", name)
             names[name] = f"__nx{len(names)}_{function[1] if function else 'data'}{suffix}"
