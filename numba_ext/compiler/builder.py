@@ -1,8 +1,11 @@
 """Getting a build, from the store or the pipeline. A hit imports neither compiler nor linker."""
 
+import functools
+import importlib
 from typing import TYPE_CHECKING
 
 from numba_ext._numba.api import global_compiler_lock
+from numba_ext._numba.collector import collector_paused
 from numba_ext.compiler.assumptions import Variant
 from numba_ext.compiler.options import Options
 from numba_ext.compiler.request import Request
@@ -29,7 +32,14 @@ def build(request: Request) -> "Build | Restored":
         return lookup.fetch(request, _start)
 
 
+@functools.cache
+def _load_pipeline() -> None:
+    with collector_paused():
+        importlib.import_module("numba_ext.compiler.pipeline")
+
+
 def _start(request: Request) -> "Build":
+    _load_pipeline()
     from numba_ext.compiler.pipeline import Build, lower
 
     first = Build(request.title, lower(request), request.options, request.arch)

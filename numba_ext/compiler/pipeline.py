@@ -7,9 +7,8 @@ runs NVVM, links, and repairs the debug tables. The passes themselves are in `pa
 import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
-from numba_ext._binary.kernel_facts import has_variables
 from numba_ext._binary.linker import KEEP_UNUSED
 from numba_ext._binary.pieces import Form, Piece
 from numba_ext._binary.ptx import Ptx
@@ -31,9 +30,11 @@ from numba_ext.compiler.passes import (
 )
 from numba_ext.compiler.passes.draft import Draft
 from numba_ext.compiler.request import Request
-from numba_ext.linking.abi.calls import Call
-from numba_ext.linking.content import Content
 from numba_ext.linking.plan import Plan, read_items
+
+if TYPE_CHECKING:
+    from numba_ext.linking.abi.calls import Call
+    from numba_ext.linking.content import Content
 
 
 @global_compiler_lock
@@ -92,9 +93,9 @@ class Build:
         self._variants = {self.lowered.variant: self}
 
     @functools.cached_property
-    def libraries(self) -> dict[Content, list[Call]]:
+    def libraries(self) -> "dict[Content, list[Call]]":
         """Read what is to be linked."""
-        return read_items(self.lowered.link)
+        return read_items(self.lowered.link) if self.lowered.link else {}
 
     @functools.cached_property
     def plan(self) -> Plan:
@@ -155,8 +156,11 @@ class Build:
     def assumptions(self) -> Assumptions:
         """What its best variant assumes. Variables in linked code must exist only once."""
         assumptions = optimisation.most_assumed(self.lowered.draft)
-        could_vary = assumptions.is_small and self.libraries
-        return Assumptions() if could_vary and has_variables(self.cubin) else assumptions
+        if not (assumptions.is_small and self.libraries):
+            return assumptions
+        from numba_ext._binary.kernel_facts import has_variables
+
+        return Assumptions() if has_variables(self.cubin) else assumptions
 
     @functools.cached_property
     def writes(self) -> Writes:

@@ -3,9 +3,12 @@
 Most kernels link nothing, so what reads and checks libraries is imported only for those that do.
 """
 
+from __future__ import annotations
+
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from cuda.bindings import nvjitlink
 from llvmlite import ir
@@ -15,12 +18,17 @@ from numba_ext._binary.pieces import Piece, best
 from numba_ext._errors import LinkError
 from numba_ext._toolchain.dumps import Dump
 from numba_ext._toolchain.targets import Arch, Target
-from numba_ext.linking.abi.calls import Call
-from numba_ext.linking.content import Content, content_of
+
+if TYPE_CHECKING:
+    from numba_ext.linking.abi.calls import Call
+    from numba_ext.linking.content import Content
 
 
 def read_items(items: Iterable[object]) -> dict[Content, list[Call]]:
     """Read ``link=`` items, and return each distinct input once, with the calls into it."""
+    from numba_ext.linking.abi.calls import Call
+    from numba_ext.linking.content import content_of
+
     inputs: dict[Content, list[Call]] = {}
     for item in items:
         calls = inputs.setdefault(content_of(item), [])

@@ -10,7 +10,6 @@ from numba_ext._errors import Error
 from numba_ext._numba import frontend
 from numba_ext._numba.llvm_modules import edited, with_instructions
 from numba_ext.compiler.passes.draft import Draft
-from numba_ext.linking.content import Linkable
 
 
 def settle_block(draft: Draft) -> None:
@@ -24,6 +23,8 @@ def settle_block(draft: Draft) -> None:
             "kernel must know the block size and shared memory it needs. Call it from Python."
         )
     if routines:
+        from numba_ext.linking.content import Linkable
+
         # How much static shared memory a user's library has is not known before the link.
         has_library = any(
             isinstance(x, Linkable) and not isinstance(x, BlockRoutine) for x in items

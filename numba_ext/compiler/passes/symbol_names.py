@@ -3,10 +3,13 @@
 import hashlib
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from numba_ext.compiler.lowered import Lowered
 from numba_ext.debug.producer import PRODUCER
-from numba_ext.linking.abi.calls import C_SYMBOL, Call
+
+if TYPE_CHECKING:
+    from numba_ext.linking.abi.calls import Call
 
 _DEFINED = re.compile(r'^define [^@\n]*@"([^"]+)"|^@"([^"]+)" = (?!external)', re.MULTILINE)
 _INLINED = re.compile(r'linkageName: "(_Z[^"]+)"')  # Only the line table still names these.
@@ -53,8 +56,10 @@ def name_as_in_python(lowered: Lowered) -> Lowered:
     return lowered._replace(name=names.get(entry, entry), modules=renamed(modules, names))
 
 
-def call_directly(lowered: Lowered, calls: Iterable[Call]) -> Lowered:
+def call_directly(lowered: Lowered, calls: Iterable["Call"]) -> Lowered:
     """Call C functions by their own symbols, for a later link that has none of our wrappers."""
+    from numba_ext.linking.abi.calls import C_SYMBOL
+
     modules = list(lowered.modules)
     for call in calls:
         if call.has_c_convention and C_SYMBOL.fullmatch(call.name):
