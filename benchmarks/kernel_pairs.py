@@ -34,6 +34,10 @@ def uniform(*shape, low=0.0, high=1.0):
     return low + (high - low) * cupy.random.random(shape, dtype=np.float32)
 
 
+def integers(limit, *shape, dtype=np.int32):
+    return cupy.random.randint(0, limit, shape).astype(dtype)
+
+
 def zeros(*shape, dtype=np.float32):
     return cupy.zeros(shape, dtype)
 
@@ -539,3 +543,114 @@ def bitonic_sort(x, out):
             gap //= 2
         size *= 2
     out[cuda.grid(1)] = keys[t]
+
+
+@pair((2**12,), (256,), lambda: ([uniform(2**20, 16), uniform(16), zeros(2**20)], [2**20, 16]))
+def zipped_dot(a, w, out):
+    i = cuda.grid(1)
+    if i < out.size:
+        total = float32(0)
+        for p, q in zip(a[i], w):
+            total += p * q
+        out[i] = total
+
+
+@pair((2**15,), (256,), lambda: ([uniform(2**23 + 31), uniform(32), zeros(2**23)], [32, 2**23]))
+def sliced_fir(x, taps, out):
+    i = cuda.grid(1)
+    if i < out.size:
+        window = x[i : i + taps.size]
+        total = float32(0)
+        for k, v in enumerate(window):
+            total += v * taps[k]
+        out[i] = total
+
+
+@pair(
+    (2, 8, 256),
+    (32, 8, 1),
+    lambda: (
+        [uniform(8, 16, 64, 64), uniform(32, 16, 3, 3), zeros(8, 32, 64, 64)],
+        [16, 64, 64, 32, 3],
+    ),
+)
+def conv_layer(x, w, out):
+    j, i, z = cuda.grid(3)
+    n, o = divmod(z, w.shape[0])
+    _, channels, height, width = x.shape
+    k = w.shape[2]
+    if i < height and j < width:
+        total = float32(0)
+        for c in range(channels):
+            for p in range(k):
+                for q in range(k):
+                    ii, jj = i + p - k // 2, j + q - k // 2
+                    if 0 <= ii < height and 0 <= jj < width:
+                        total += x[n, c, ii, jj] * w[o, c, p, q]
+        out[n, o, i, j] = total
+
+
+@pair((2**16,), (256,), lambda: ([uniform(256, 256, 256), zeros(256, 256, 256)], [256, 256, 256]))
+def periodic3d(u, out):
+    n = cuda.grid(1)
+    nz, ny, nx = u.shape
+    z, rest = divmod(n, ny * nx)
+    y, x = divmod(rest, nx)
+    if z < nz:
+        total = float32(0)
+        for dz, dy, dx in ((1, 0, 0), (-1, 0, 0), (0, 1, 0), (0, -1, 0), (0, 0, 1), (0, 0, -1)):
+            total += u[(z + dz) % nz, (y + dy) % ny, (x + dx) % nx]
+        out[z, y, x] = total
+
+
+@pair((2**12,), (256,), lambda: ([zeros(2**20, dtype=np.int32)], [2**20]), tolerance=0)
+def is_prime(out):
+    n = cuda.grid(1)
+    if n < out.size:
+        prime, d = n > 1, 2
+        while d * d <= n:
+            if n % d == 0:
+                prime = False
+                break
+            d += 1
+        out[n] = prime
+
+
+@pair((2**9,), (256,), lambda: ([uniform(256, 2**17), zeros(2**17), zeros(2**17)], [256, 2**17]))
+def column_moments(x, first, second):
+    j = cuda.grid(1)
+    if j < x.shape[1]:
+        for i in range(x.shape[0]):
+            first[j] += x[i, j]
+            second[j] += x[i, j] * x[i, j]
+
+
+@pair(
+    (2**10,),
+    (256,),
+    lambda: (
+        [
+            integers(4, 2**18, 16, dtype=np.uint8),
+            integers(4, 48, dtype=np.uint8),
+            zeros(2**18, dtype=np.int32),
+        ],
+        [2**18, 48],
+    ),
+    tolerance=0,
+)
+def edit_distance(words, query, out):
+    i = cuda.grid(1)
+    if i >= words.shape[0]:
+        return
+    row = cuda.local.array(17, int32)
+    for j in range(17):
+        row[j] = j
+    for k in range(query.size):
+        diagonal = row[0]
+        row[0] = k + 1
+        for j in range(1, 17):
+            cost = 0 if words[i, j - 1] == query[k] else 1
+            best = min(row[j] + 1, row[j - 1] + 1, diagonal + cost)
+            diagonal = row[j]
+            row[j] = best
+    out[i] = row[16]

@@ -347,3 +347,86 @@ extern "C" __global__ void bitonic_sort(const float* __restrict__ x, float* __re
         }
     out[i] = keys[t];
 }
+
+extern "C" __global__ void zipped_dot(const float* __restrict__ a, const float* __restrict__ w, float* __restrict__ out, int n, int m) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i >= n) return;
+    float total = 0;
+    for (int k = 0; k < m; k++) total += a[i * m + k] * w[k];
+    out[i] = total;
+}
+
+extern "C" __global__ void sliced_fir(const float* __restrict__ x, const float* __restrict__ taps, float* __restrict__ out, int m, int n) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i >= n) return;
+    const float* window = x + i;
+    float total = 0;
+    for (int k = 0; k < m; k++) total += window[k] * taps[k];
+    out[i] = total;
+}
+
+extern "C" __global__ void conv_layer(const float* __restrict__ x, const float* __restrict__ w, float* __restrict__ out,
+                                      int channels, int height, int width, int filters, int k) {
+    int j = blockIdx.x * blockDim.x + threadIdx.x, i = blockIdx.y * blockDim.y + threadIdx.y;
+    int z = blockIdx.z * blockDim.z + threadIdx.z, n = z / filters, o = z % filters;
+    if (i >= height || j >= width) return;
+    float total = 0;
+    for (int c = 0; c < channels; c++)
+        for (int p = 0; p < k; p++)
+            for (int q = 0; q < k; q++) {
+                int ii = i + p - k / 2, jj = j + q - k / 2;
+                if (ii >= 0 && ii < height && jj >= 0 && jj < width)
+                    total += x[((n * channels + c) * height + ii) * width + jj] * w[((o * channels + c) * k + p) * k + q];
+            }
+    out[((n * filters + o) * height + i) * width + j] = total;
+}
+
+extern "C" __global__ void periodic3d(const float* __restrict__ u, float* __restrict__ out, int nz, int ny, int nx) {
+    const int steps[6][3] = {{1, 0, 0}, {-1, 0, 0}, {0, 1, 0}, {0, -1, 0}, {0, 0, 1}, {0, 0, -1}};
+    int n = blockIdx.x * blockDim.x + threadIdx.x, z = n / (ny * nx), rest = n % (ny * nx), y = rest / nx, x = rest % nx;
+    if (z >= nz) return;
+    float total = 0;
+    for (auto& d : steps)
+        total += u[((z + d[0] + nz) % nz * ny + (y + d[1] + ny) % ny) * nx + (x + d[2] + nx) % nx];
+    out[(z * ny + y) * nx + x] = total;
+}
+
+extern "C" __global__ void is_prime(int* __restrict__ out, int size) {
+    int n = blockIdx.x * blockDim.x + threadIdx.x;
+    if (n >= size) return;
+    bool prime = n > 1;
+    for (int d = 2; d * d <= n; d++)
+        if (n % d == 0) {
+            prime = false;
+            break;
+        }
+    out[n] = prime;
+}
+
+extern "C" __global__ void column_moments(const float* __restrict__ x, float* __restrict__ first, float* __restrict__ second, int h, int w) {
+    int j = blockIdx.x * blockDim.x + threadIdx.x;
+    if (j >= w) return;
+    for (int i = 0; i < h; i++) {
+        first[j] += x[i * w + j];
+        second[j] += x[i * w + j] * x[i * w + j];
+    }
+}
+
+extern "C" __global__ void edit_distance(const unsigned char* __restrict__ words, const unsigned char* __restrict__ query,
+                                         int* __restrict__ out, int n, int m) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i >= n) return;
+    int row[17];
+    for (int j = 0; j < 17; j++) row[j] = j;
+    for (int k = 0; k < m; k++) {
+        int diagonal = row[0];
+        row[0] = k + 1;
+        for (int j = 1; j < 17; j++) {
+            int cost = words[i * 16 + j - 1] == query[k] ? 0 : 1;
+            int best = min(min(row[j] + 1, row[j - 1] + 1), diagonal + cost);
+            diagonal = row[j];
+            row[j] = best;
+        }
+    }
+    out[i] = row[16];
+}

@@ -46,7 +46,8 @@ _UNSIGNED = {
 
 
 class GraphRun:
-    def __init__(self, graph, intervals, fields, registers):
+    def __init__(self, program, intervals, fields, registers):
+        graph, self._symbols, self._tables = program.graph, program._symbols, {}
         self._intervals, self._registers, self._slots = intervals, registers, []
         self.written = set()
         """The addresses stored to."""
@@ -63,11 +64,19 @@ class GraphRun:
                 self._set(value, self._evaluate(value))
             if block.end.op == "ret":
                 return
-            taken = 1 - self._get(block.end.args[0]) if block.end.op == "branch" else 0
-            block, source = block.targets[taken], block
+            block, source = block.targets[self._taken(block.end)], block
             assert block in intervals.edges[source]
 
+    def _taken(self, end):
+        if end.op == "switch":
+            cases, number = [int(case.split()[1]) for case in end.data], self._get(end.args[0])
+            return 1 + cases.index(number) if number in cases else 0
+        return 1 - self._get(end.args[0]) if end.op == "branch" else 0
+
     def _get(self, value):
+        if value.op == "constant" and (content := self._symbols.constant_bytes(value.data)):
+            table = self._tables.setdefault(value.data, ctypes.create_string_buffer(content))
+            return ctypes.addressof(table)
         if value.op == "constant":
             return float(value.data) if value.data[0].isdigit() else 0
         return value.data if value.op == "integer" else self._values[value]

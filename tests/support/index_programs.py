@@ -20,6 +20,9 @@ _HEAD = """\
 import numpy as np
 from numba import cuda
 
+STEPS = np.array([[1, -2], [0, 7], [3, -(2**31)]])
+BYTES = np.array([3, 200, 9], np.uint8)
+
 @cuda.jit(device=True)
 def pick(array, index):
     return array[index] if -array.size <= index < array.size else index
@@ -100,6 +103,10 @@ class _Writer:
             lambda: f"{array}[{self.index(array + '.size', depth - 1)}]",
             lambda: f"np.int64(m[{self.index('m.shape[0]', 0)}, {self.index('m.shape[1]', 0)}])",
             lambda: f"held[{self.index('4', depth - 1)}]",
+            lambda: f"STEPS[{self.index('3', 0)}]{rng.choice(['', '[::-1]'])}[{x} & 1]",
+            lambda: f"np.int64(BYTES[{self.index('3', 0)}])",
+            lambda: f"((1, {x}), (-1, 5))[{y} & 1][{rng.randrange(2)}]",
+            lambda: f"(np.int32({x}) - np.int64(np.uint16({y}))) {rng.choice(['//', '%'])} a.size",
             lambda: f"pick({array}, {x})",
             lambda: f"split({x}, {y})[{rng.randrange(2)}]",
             lambda: f"total({array}, {x}, {y})",
@@ -132,6 +139,7 @@ class _Writer:
                 *[f"{name} = {x}"] * 3,
                 f"{name} {rng.choice('+-')}= {self.number(1)}",
                 f"{name}, {other} = {other}, {name}",
+                f"{name} = {rng.choice([0, 1])} - {name}",
                 f"view = {rng.choice(slices)}",
                 f"out[{self.index('out.size')}] += {x}",
                 f"put({written}, {self.atom()}, {x})",

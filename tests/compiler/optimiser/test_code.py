@@ -70,6 +70,17 @@ def zipping(a, out):
         out[k] = p * q + r
 
 
+OFFSETS = np.array([[1, 0], [-1, 0], [0, 1], [0, -1]])
+
+
+def by_offsets(a, out):
+    j, i = cuda.grid(2)
+    for di, dj in ((1, 0), (-1, 0), (0, 1), (0, -1)):
+        out[i, j] += neighbour(a, i + di, j + dj)
+    for k in range(a.size):
+        out[i, j] += neighbour(a, i + OFFSETS[k % 4, 0], j + OFFSETS[k % 4][1])
+
+
 def euclid(a, out):
     x, y = a[0], a[1]
     while y:
@@ -87,6 +98,7 @@ def euclid(a, out):
         (unravelled, "void(f4[::1], f4[:, :, ::1])"),
         (searching, VECTORS),
         (zipping, VECTORS),
+        (by_offsets, GRIDS),
         (euclid, "void(i4[::1], i4[::1])"),
     ],
 )
@@ -109,6 +121,17 @@ def test_a_square_bounds_its_root():
             d += 1
 
     assert set(re.findall(r"\brem\.\w+", best_build(trial_division).ptx)) == {"rem.u32"}
+
+
+@pytest.mark.parametrize(("kind", "has_wide_path"), [("i4", False), ("i8", True)])
+def test_a_loaded_offset_that_is_small_is_divided_in_32_bits(kind, has_wide_path):
+    def kernel(offsets, out):
+        out[(cuda.grid(1) + offsets[0]) % out.size] = 1
+
+    widths = re.findall(
+        r"\b(?:div|rem)\.[su](\d+)", best_build(kernel, f"void({kind}[::1], f4[::1])").ptx
+    )
+    assert set(widths) == ({"32", "64"} if has_wide_path else {"32"})
 
 
 def test_compile_assumes_nothing():

@@ -42,7 +42,7 @@ def test_values_lie_in_their_intervals_and_every_variant_agrees(seed, tmp_path):
     seen = set()
 
     def run_in_python(launch):
-        run = GraphRun(program.graph, intervals[best], fields, registers_of(launch))
+        run = GraphRun(program, intervals[best], fields, registers_of(launch))
         assert run.bounded
         start, allowed = launch.memory.ctypes.data, set()
         for array in (launch.arguments[number] for number in build.writes.certain):

@@ -31,26 +31,47 @@ def divide(out: Lines, op: str, x: str, d: str, dividend: Span, divisor: Span) -
 
     is_void = out.compare("eq", d, 0) if divisor[0] <= 0 <= divisor[1] else None
     lowest = -(1 << out.bits - 1)
-    if not is_unsigned and divisor[0] < 0 and dividend[0] == lowest:
+    can_overflow = not is_unsigned and divisor[0] < 0 and dividend[0] == lowest
+    if can_overflow and wants_quotient:
         overflows = out.logic("and", out.compare("eq", x, lowest), out.compare("eq", d, -1))
         is_void = out.logic("or", is_void, overflows) if is_void else overflows
+    elif can_overflow:
+        is_void = out.compare("ule", out.op("add", d, 1), 1)  # Nothing divided by -1 leaves any.
     d = out.select(is_void, 1, d) if is_void else d
+    is_low = within(dividend, (~UINT32[1], UINT32[1])) and within(divisor, UINT32)
     if is_unsigned:
         result = out.op("udiv" if wants_quotient else "urem", x, d)
-    elif divisor[0] >= 0:
-        result = _by_positive(out, wants_quotient, x, d)
-    else:
+    elif divisor[0] < 0:
         result = _by_any(out, wants_quotient, x, d)
+    elif is_low or divisor[0] == divisor[1]:
+        result = _by_complement(out, wants_quotient, x, d, is_low and out.bits == 64)
+    else:
+        result = _by_positive(out, wants_quotient, x, d)
     # Dividing by 1 leaves no remainder already.
     if is_void and wants_quotient:
         out.select(is_void, 0, result)
 
 
-def _by_positive(out: Lines, wants_quotient: bool, x: str, d: str) -> str:
+def _by_complement(out: Lines, wants_quotient: bool, x: str, d: str, in_halves: bool) -> str:
     """For a negative x, x // d is ~(~x // d), and ~x is not negative."""
     sign = out.op("ashr", x, out.bits - 1)
-    quotient = out.op("xor", out.op("udiv", out.op("xor", x, sign), d), sign)
+    top = out.op("xor", x, sign)
+    if in_halves:
+        top, bottom = (out.assign(f"trunc i64 {each} to i32") for each in (top, d))
+        quotient = out.assign(f"zext i32 {out.assign(f'udiv i32 {top}, {bottom}')} to i64")
+    else:
+        quotient = out.op("udiv", top, d)
+    quotient = out.op("xor", quotient, sign)
     return quotient if wants_quotient else out.op("sub", x, out.op("mul", quotient, d))
+
+
+def _by_positive(out: Lines, wants_quotient: bool, x: str, d: str) -> str:
+    """NVVM gives this a 32-bit shortcut at run time, which it denies to the result of an xor."""
+    remainder = out.op("srem", x, d)
+    borrow = out.op("ashr", remainder, out.bits - 1)
+    if wants_quotient:
+        return out.op("add", out.op("sdiv", x, d), borrow)
+    return out.op("add", remainder, out.op("and", d, borrow))
 
 
 def _by_any(out: Lines, wants_quotient: bool, x: str, d: str) -> str:

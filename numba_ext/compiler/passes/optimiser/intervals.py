@@ -24,13 +24,15 @@ _DIFFERENCES = {"lt": (-_FAR, -1), "le": (-_FAR, 0), "gt": (1, _FAR), "ge": (0, 
 """What each comparison says of its left side minus its right."""
 _LOWS, _HIGHS = (0, -SMALL, INT32[0]), (SMALL, INT32[1], UINT32[1])
 """Where a loop's variable is tried as it grows, before it is given its type's whole range."""
+_FLAG = (-1, 1)
+"""What is tried first for a variable that flips, as in ``side = 1 - side``."""
 _PATIENT_PASSES, _MOST_PASSES, _MOST_DEPTH = 5, 8, 6
 
 
 class Intervals:
     """The findings for a graph, which is not changed.
 
-    `given` has what holds of its parameters. `shapes` has the extents of each small array.
+    `given` has what holds of parameters and loads. `shapes` has the extents of each small array.
     """
 
     def __init__(
@@ -311,6 +313,9 @@ class Intervals:
             has_grown, is_patient = True, self._passes < _PATIENT_PASSES
             if total and is_patient and within(total, everything):
                 self._trial[phi] = spans.hull((guess, total))
+                continue
+            if is_patient and within(needed, _FLAG) and not self._growth_in_trip(phi, 0):
+                self._trial[phi] = spans.hull((guess, needed))
                 continue
             lows = (x for x in _LOWS if x <= needed[0] and is_patient)
             highs = (x for x in _HIGHS if x >= needed[1] and is_patient)

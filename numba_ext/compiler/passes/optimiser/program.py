@@ -25,6 +25,7 @@ from numba_ext.compiler.passes.optimiser.reading import read
 from numba_ext.compiler.passes.optimiser.shared_arrays import wider_alignments
 from numba_ext.compiler.passes.optimiser.simplifying import simplify
 from numba_ext.compiler.passes.optimiser.symbols import REFERENCE, Symbols
+from numba_ext.compiler.passes.optimiser.tables import table_spans
 from numba_ext.compiler.passes.optimiser.variables import promote_variables
 from numba_ext.compiler.passes.optimiser.writing import Body, Nodes
 
@@ -218,6 +219,7 @@ class Program:
         parameters, shapes = self.graph.parameters, []
         integers = (self._items[number] for number in assumptions.small_integers)
         given = {parameters[item.fields.start]: (0, SMALL) for item in integers}
+        given |= table_spans(self.graph, self._symbols)
         for item in self._arrays():
             (size,), shape = self._fields(item, "size"), self._fields(item, "shape")
             if assumptions.is_small:

@@ -68,6 +68,13 @@ class Symbols:
     def has_body(self, reference: str) -> bool:
         return bool(getattr(self.globals.get(reference, (None,))[0], "blocks", None))
 
+    def constant_bytes(self, reference: str) -> bytes:
+        """Return the content of an array that Python code has captured, or nothing for the rest."""
+        variable: Any = self.globals.get(reference, (None,))[0]
+        if not (getattr(variable, "global_constant", False) and "_cudapy_cmem" in variable.name):
+            return b""
+        return bytes(item.constant for item in variable.initializer.constant)
+
     def has_unoptimised_function(self) -> bool:
         functions = (each for each, _ in self.globals.values() if isinstance(each, ir.Function))
         is_debugged = any(is_for_debugger(scope.module) for scope in self._scopes)

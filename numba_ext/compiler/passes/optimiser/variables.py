@@ -129,6 +129,10 @@ class _Promotion:
         """What each slot holds at the present point."""
         self._undo: list[tuple[Block, Value, Tree]] = []
         earlier_phis = {block: list(block.phis) for block in graph.blocks}
+        for block, earlier in earlier_phis.items():
+            for phi in (each for each in earlier if is_split(each.type)):
+                block.phis.remove(phi)
+                self._trees[phi] = _tree_of(phi.type, functools.partial(_new_phi, block))
         new_phis = _place_phis(graph, addresses)
         for block in graph.blocks:
             while self._undo and not self._undo[-1][0].dominates(block):
@@ -138,7 +142,8 @@ class _Promotion:
             self._rewrite(block)
             for target in dict.fromkeys(block.targets):
                 for phi in earlier_phis[target]:
-                    self._set_incoming(phi, block, self._real(phi.incoming(block), block.end.place))
+                    taken = self._tree(phi.incoming(block), block.end.place)
+                    self._complete(self._trees.get(phi, phi), block, taken)
                 for slot, phis in new_phis[target].items():
                     self._complete(phis, block, self._load(slot))
 
