@@ -34,10 +34,6 @@ def uniform(*shape, low=0.0, high=1.0):
     return low + (high - low) * cupy.random.random(shape, dtype=np.float32)
 
 
-def integers(limit, *shape, dtype=np.int32):
-    return cupy.random.randint(0, limit, shape).astype(dtype)
-
-
 def zeros(*shape, dtype=np.float32):
     return cupy.zeros(shape, dtype)
 
@@ -550,7 +546,7 @@ def zipped_dot(a, w, out):
     i = cuda.grid(1)
     if i < out.size:
         total = float32(0)
-        for p, q in zip(a[i], w):
+        for p, q in zip(a[i], w):  # noqa: B905 (Numba's zip has no `strict`)
             total += p * q
         out[i] = total
 
@@ -630,8 +626,8 @@ def column_moments(x, first, second):
     (256,),
     lambda: (
         [
-            integers(4, 2**18, 16, dtype=np.uint8),
-            integers(4, 48, dtype=np.uint8),
+            integers(2**18, 16, high=4, dtype=np.uint8),
+            integers(48, high=4, dtype=np.uint8),
             zeros(2**18, dtype=np.int32),
         ],
         [2**18, 48],
