@@ -42,6 +42,8 @@ class HostKernel:
         whole = binding.parse_assembly("\n".join(f"@{x} = global i32 0" for x in names))
         for text in lowered.modules:
             text = _REGISTER.sub(r"load i32, i32* @\1", _FOR_THE_GPU.sub("", text))
+            # Even unoptimised, LLVM takes numba-cuda's word that abs(a - b) does not wrap around.
+            text = text if optimises else text.replace(" nsw ", " ")
             declared = "".join(f"\n@{name} = external global i32" for name in names)
             whole.link_in(binding.parse_assembly(text + declared))
         whole.verify()
