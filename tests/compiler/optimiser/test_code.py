@@ -113,6 +113,36 @@ def test_small_disjoint_arguments_get_32_bit_indices_and_read_only_loads(
     assert WIDE_ARITHMETIC.search(build.for_variant(Variant.UNOPTIMISED).ptx)
 
 
+def test_a_loop_over_zipped_arrays_is_unrolled_with_one_narrow_counter():
+    def weighted(a, b, out):
+        for k, (p, q) in enumerate(zip(a, b)):  # noqa: B905
+            out[0] += p * q * np.float32(k)
+
+    ptx = best_build(weighted, "void(f4[::1], f4[::1], f4[::1])").ptx
+    loop = max(ptx.split("$L__"), key=lambda block: block.count("ld.global"))
+    assert len(re.findall(r"ld\.global\.nc.*\+4\]", loop)) == 2
+    assert loop.count("setp") == 1
+    assert not re.search(r"cvt\S*\.[su]64", loop)
+
+
+def test_an_index_that_flips_is_not_negative():
+    def ping_pong(a, out):
+        side = 0
+        while out[side] < out[2]:
+            out[1 - side] = out[side] + a[side]
+            side = 1 - side
+
+    assert not re.search(r"selp|min\.", best_build(ping_pong).ptx)
+
+
+def test_a_block_fills_a_small_tile_with_no_division():
+    def fill(a, out):
+        for k in range(cuda.threadIdx.x, 400, cuda.blockDim.x * cuda.blockDim.y):
+            out[k] = a[k]
+
+    assert "div." not in best_build(fill).ptx
+
+
 def test_a_square_bounds_its_root():
     def trial_division(a, out):
         n, d = cuda.grid(1), 2

@@ -1,5 +1,7 @@
 """Which arguments a kernel writes, and what may be assumed of the others."""
 
+import re
+
 import numpy as np
 import pytest
 from numba import cuda
@@ -178,6 +180,13 @@ def waits_for_all(a, b, c):
     c[0] = b[0]
 
 
+def waits_while_working(a, b, c):
+    k = 0
+    while (a[0] == 0) & (b[k & 7] >= 0):
+        c[0] += 1
+        k += 1
+
+
 def follows_a_queue(a, b, c):
     k = 0
     while k < cuda.atomic.add(b, 0, 0):
@@ -225,6 +234,7 @@ def masks_columns(a, b, c):
         waits_and_then_counts,
         waits_for_each_item,
         waits_for_all,
+        waits_while_working,
         follows_a_queue,
         fences,
     ],
@@ -259,6 +269,30 @@ def test_written_arrays_are_apart_only_if_no_thread_waits_for_another(has_barrie
         c[0] = b[1]
 
     assert best_build(kernel, THREE).assumptions.apart == apart
+
+
+def test_a_pointer_may_point_into_a_written_array():
+    def kernel(pointer, b, c):
+        c[0] = pointer[0]
+        b[0] = 7
+        c[1] = pointer[0]
+
+    build = best_build(kernel, "void(CPointer(i4), i4[::1], i4[::1])")
+    assert len(re.findall(r"\bld\.(?!param)", build.ptx)) == 2
+
+
+def test_a_loop_with_too_many_ways_round_counts_as_waiting():
+    pairs = [(k, k + 1) for turn in range(12) for k in range(turn % 2, 11, 2)]
+    lines = [
+        "def kernel(a, b, c):",
+        f"    n, {', '.join(f'i{k}' for k in range(12))} = {tuple(range(13))}",
+        "    while n < a.size:",
+        "        n = n + 1 if a[n] else n + 2",
+        *(f"        if a[n + i{x}] > a[n + i{y}]: i{x}, i{y} = i{y}, i{x}" for x, y in pairs),
+        "        c[n] = i6",
+    ]
+    exec("\n".join(lines), scope := {})
+    assert best_build(scope["kernel"], THREE).lowered.variant is Variant.SMALL
 
 
 def counts(a, b, c):

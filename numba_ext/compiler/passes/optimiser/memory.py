@@ -31,6 +31,8 @@ class Memory:
         self._trace_origins(graph)
         self.written: set[Value | str] = set()
         """The origins of what it stores to."""
+        self.read: set[Value | str] = set()
+        """The origins of what it loads."""
         self.escaped: set[Value | str] = set()
         """The origins of the pointers that it hands to code or memory that is not followed."""
         self.is_contained = True
@@ -67,9 +69,11 @@ class Memory:
         if op == "store":
             self.escaped |= self.origins_of(args[0])
             self.written |= self.origins_of(args[1]) or {UNKNOWN}
+        elif op == "load":
+            self.read |= self.origins_of(args[0]) or {UNKNOWN}
         elif is_atomic(value):
             self.written |= self._all_origins(args) or {UNKNOWN}
-        elif op not in _PASSING and op not in ("load", "icmp"):
+        elif op not in _PASSING and op != "icmp":
             handed = self._all_origins(args)
             self.escaped |= handed
             is_open = op == "call" or (op == "other" and not _is_contained(value.data))

@@ -155,13 +155,20 @@ class Program:
         displaced = self._items_among(set().union(*map(self._memory.origins_of, addresses)))
         strided = tuple(number for number in displaced if number in arrays)
         written = self.writes().possible
-        # LLVM moves the loads and stores of an array that is apart even across a barrier.
-        with_written = len(written) > 1 and not self._memory.synchronises
+        with_written = len(written) > 1 and self._can_reorder_writes()
         apart = tuple(n for n in arrays if with_written or n not in written)
         # Where a record or a pointer ends is not known.
         if apart and self._memory.is_contained and set(written).issubset(arrays):
             return Assumptions(True, integers, strided, apart, written)
         return Assumptions(True, integers, strided)
+
+    def _can_reorder_writes(self) -> bool:
+        """Whether a written array may be marked as apart.
+
+        LLVM then moves its stores across barriers, and past loads through records and pointers.
+        """
+        checked = {OWN, *(self._pointers(array)[0] for array in self._arrays())}
+        return not self._memory.synchronises and self._memory.read <= checked
 
     # Writing
 

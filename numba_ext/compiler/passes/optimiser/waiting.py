@@ -6,7 +6,9 @@ from collections.abc import Mapping
 from numba_ext.compiler.passes.optimiser.graph import HAS_EFFECT, Block, Value
 
 _ATOMIC = re.compile(r"atomicrmw|cmpxchg|store atomic|llvm\.nvvm\.atomic\..*|___numba_atomic_.*")
-_LOADS, _ATOMICS = "loads", "atomics"
+_ONE_PLACE, _ATOMICS = "one place", "atomics"
+_STEPS_PER_VALUE = 4
+"""How long the ways round a loop are searched. Conditional swaps make very many."""
 
 Homes = Mapping[Value, Block]
 """A loop's values, in order, each with its block."""
@@ -42,7 +44,7 @@ def may_wait(header: Block) -> bool:
         return False
     # Any other test can decide whether an exit is reached, or set the flag that one looks at.
     for inputs in {reads.get(test) for test in tests.values() if not counts(test)}:
-        if inputs and (_ATOMICS in inputs or _can_stall(header, inputs, homes)):
+        if inputs and (inputs & {_ONE_PLACE, _ATOMICS} or _can_stall(header, inputs, homes)):
             return True
     return False
 
@@ -54,7 +56,7 @@ def _keeps_loads_in_loop(value: Value) -> bool:
 
 
 def _reads(header: Block, homes: Homes) -> dict[Value, Inputs]:
-    """Return whether each value comes from loads or atomics, and the phis that address those."""
+    """Return the phis that address the loads behind each value, with marks for other reads."""
     carried: dict[Value, Inputs] = {phi: frozenset([phi]) for phi in header.phis}
     reads: dict[Value, Inputs] = {}
     has_grown = True
@@ -63,7 +65,7 @@ def _reads(header: Block, homes: Homes) -> dict[Value, Inputs]:
         for value in homes:
             if homes[value] is not header or value.op != "phi":
                 carried[value] = frozenset().union(*(carried.get(x, ()) for x in value.args))
-            own = [_LOADS, *carried[value]] if value.op == "load" else []
+            own = [*(carried[value] or [_ONE_PLACE])] if value.op == "load" else []
             own += [_ATOMICS] * is_atomic(value)
             inputs = frozenset(own).union(*(reads.get(x, ()) for x in value.args))
             has_grown |= inputs != reads.get(value)
@@ -72,12 +74,12 @@ def _reads(header: Block, homes: Homes) -> dict[Value, Inputs]:
 
 
 def _can_stall(header: Block, inputs: Inputs, homes: Homes) -> bool:
-    """Whether some way round the loop changes none of the phis among `inputs`."""
+    """Whether some way round the loop may change none of the phis among `inputs`."""
     phis = tuple(phi for phi in header.phis if phi in inputs)
     waiting = [tuple(phi.incoming(latch) for phi in phis) for latch in header.latches()]
-    seen = set()
+    seen: set[tuple[Value, ...]] = set()
     while waiting:
-        if (values := waiting.pop()) == phis:
+        if (values := waiting.pop()) == phis or len(seen) > _STEPS_PER_VALUE * len(homes):
             return True
         changed = [value for value, phi in zip(values, phis, strict=True) if value is not phi]
         joins = [homes.get(value, header) if value.op == "phi" else header for value in changed]
