@@ -8,7 +8,7 @@ import tools
 from numba_ext._numba.patches import Patch, Trigger
 
 OBSERVE = """
-import json, pkgutil, sys
+import functools, json, pkgutil, sys
 from numba import cuda
 
 def everything():
@@ -22,7 +22,8 @@ def everything():
     return found
 
 def is_ours(value):
-    value = getattr(value, "__func__", None) or getattr(value, "func", value)
+    is_partial = isinstance(value, functools.partial)
+    value = value.func if is_partial else getattr(value, "__func__", value)
     code = getattr(value, "__code__", None)
     return "numba_ext" in str(code.co_filename if code else getattr(value, "__module__", ""))
 

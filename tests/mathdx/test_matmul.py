@@ -23,7 +23,8 @@ from numba.cuda import types
 import numba_ext as nx
 from numba_ext import mathdx
 
-pytestmark = pytest.mark.gpu
+# The first test also waits for `generated`, on a machine that the other tests keep busy.
+pytestmark = [pytest.mark.gpu, pytest.mark.timeout(300)]
 
 SQUARE, THIN = (16, 16, 16, "float32", 32), (16, 1, 16, "float32", 32)
 CASES = [

@@ -5,6 +5,7 @@ import struct
 import numpy as np
 import pytest
 import tools
+from cuda.core import Stream
 from gpu_arrays import native_launches
 from host_runs import fields_of
 from hypothesis import given
@@ -179,7 +180,7 @@ def test_reports_are_of_the_best_variant_and_unchecked_launches_take_the_general
     assert "ld.global.nc" in dispatcher.inspect_asm(kernel.argtypes)
     assert dispatcher.get_regs_per_thread(kernel.signature) > 0
     assert variants_of(dispatcher) == {Variant.DISJOINT}
-    kernel.launch((x[:63], x[1:]), (1, 1, 1), (1, 1, 1))
+    kernel.launch((x[:63], x[1:]), (1, 1, 1), (1, 1, 1), Stream.from_handle(0))
     assert x.copy_to_host().tolist() == list(range(64))
 
 
