@@ -10,7 +10,7 @@ from numba.cuda.descriptor import cuda_target
 TYPERS = ("_overload_func", "_definition_func", "generic")
 """Where a template may keep the function that types its calls."""
 
-_REGISTRY_NAMES = "builtin_registry impl_registry registry target_registry typing_registry"
+_NAMES = ("builtin_registry", "impl_registry", "registry", "target_registry", "typing_registry")
 # Of the CPU's registries, the GPU takes from these two only.
 _HOMES = ("numba.cuda.", "numba.core.imputils", "numba.core.typing.templates")
 _LISTS = ("functions", "attributes", "globals", "getattrs", "setattrs", "casts", "constants")
@@ -60,7 +60,7 @@ def _lists_of(registries: tuple[Any, ...]) -> list[list[Any]]:
 
 @functools.lru_cache(1)
 def _module_registries(module_count: int) -> list[Any]:
-    names = (x for x in list(sys.modules) if x.startswith(_HOMES) and "tests" not in x.split("."))
-    namespaces = (getattr(sys.modules.get(name), "__dict__", {}) for name in sorted(names))
-    found = (each.get(name) for each in namespaces for name in _REGISTRY_NAMES.split())
+    names = [x for x in list(sys.modules) if x.startswith(_HOMES) and ".tests." not in f"{x}."]
+    namespaces = [getattr(sys.modules.get(name), "__dict__", {}) for name in sorted(names)]
+    found = [each[name] for each in namespaces for name in _NAMES if name in each]
     return [each for each in found if type(each).__name__ == "Registry"]

@@ -1,7 +1,9 @@
 """A digest of this package and of every tool that a build runs.
 
 Loading NVIDIA's three compilers takes longer than all the rest of a warm start. So the store keeps
-a note of where they were found, and `recalled` looks only at those files.
+a note of where they were found, and `recalled` looks only at those files. Reading this package's
+own files would be the next longest part, so it also keeps their digest, for as long as none of
+them is touched.
 """
 
 import functools
@@ -27,6 +29,7 @@ from numba_ext._toolchain.libraries import (
 _LIBRARIES = {"nvrtc": (12, 13), "nvJitLink": (12, 13), "nvvm": (4,)}
 _VERSIONED_HEADERS = ("cuda_runtime_api.h", "cuda_fp16.h", "cuda/std/__cccl/version.h")
 _COMPILERS = ("numba", "numba_cuda", "llvmlite", "numpy", "cuda.core", "cuda.bindings")
+_WITHOUT_EFFECT_ON_CODE = {"__pycache__", "native", "simulator", "_gdb", "aot", "cli"}
 
 
 @functools.cache
@@ -43,7 +46,9 @@ def recalled() -> bytes:
 
 
 def noted() -> bytes:
-    """Return `loaded()`, and bring the note up to date for the next process."""
+    """Return `loaded()`, and bring the notes up to date for the next process."""
+    if store.read(_own_files_key()) != [_own_digest()]:
+        store.write(_own_files_key(), [_own_digest()])
     if _from_note() != loaded():
         note = json.dumps([_witnesses(), architectures.supported_capabilities()])
         store.write(_search_key(), [loaded(), note.encode()])
@@ -80,12 +85,35 @@ def _digest(witnesses: list[str]) -> bytes:
 @functools.cache
 def _own_digest() -> bytes:
     """Return a digest of this package's files: installs from two commits have one version."""
+    match store.read(_own_files_key()):
+        case [digest]:
+            return digest
+    return store.digest(map(size_and_start, _own_files()))
+
+
+@functools.cache
+def _own_files_key() -> bytes:
+    """Return a key that changes whenever one of this package's files is written or replaced."""
+    return store.digest(["files", "\0".join(map(_stamp, _own_files()))])
+
+
+def _stamp(path: str) -> str:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return path
+    # An installer or an archive can set the time of modification, but not `st_ctime`.
+    return f"{path} {status.st_ino} {status.st_size} {status.st_ctime_ns}"
+
+
+@functools.cache
+def _own_files() -> list[str]:
     (root,) = sys.modules["numba_ext"].__path__
     files: list[str] = []
     for directory, subfolders, names in os.walk(root):
-        subfolders[:] = sorted({*subfolders} - {"__pycache__", "native", "aot", "cli"})
-        files += (f"{directory}/{name}" for name in sorted(names) if not name.endswith(".so"))
-    return store.digest(map(size_and_start, files))
+        subfolders[:] = sorted({*subfolders} - _WITHOUT_EFFECT_ON_CODE)
+        files += (f"{directory}/{name}" for name in sorted(names))
+    return files
 
 
 @functools.cache

@@ -11,6 +11,7 @@ from typing import Any, get_args
 
 _FIELDS = (types.MemberDescriptorType, types.GetSetDescriptorType)
 _ABSENT = object()
+_OF_CLASSES, _MODULE_DICT = vars(type), vars(types.ModuleType)["__dict__"]
 
 
 def is_a(value: object, kinds: Any) -> bool:
@@ -19,7 +20,9 @@ def is_a(value: object, kinds: Any) -> bool:
     if type(kind) is type or type(kind) is abc.ABCMeta:
         return issubclass(kind, kinds)
     # An abstract base would put it in a set, which calls its metaclass's hash and comparison.
-    bases = kinds if type(kinds) is tuple else get_args(kinds) or (kinds,)
+    if isinstance(kinds, type):
+        return type.__subclasscheck__(kinds, kind)
+    bases = kinds if type(kinds) is tuple else get_args(kinds)
     return any(type.__subclasscheck__(base, kind) for base in bases)
 
 
@@ -31,11 +34,11 @@ def plain_class(value: object) -> type | None:
 
 def of_class(kind: type, name: str) -> Any:
     """Return an attribute that every class has, such as ``__mro__``, bypassing its metaclass."""
-    return vars(type)[name].__get__(kind)
+    return _OF_CLASSES[name].__get__(kind)
 
 
 def namespace_of(module: types.ModuleType) -> dict[str, Any]:
-    return vars(types.ModuleType)["__dict__"].__get__(module)
+    return _MODULE_DICT.__get__(module)
 
 
 def has_attribute(value: object, name: str) -> bool:

@@ -267,9 +267,10 @@ def test_a_disk_that_fills_leaves_the_earlier_files(tmp_path):
     nx.export({"earlier": (scale, SIGNATURE)}, tmp_path, arch="sm_80")
     before = contents(tmp_path)
     output = tools.python(f"""
-        import resource
+        import resource, sys
         import numba_ext as nx
 
+        sys.dont_write_bytecode = True  # Python would keep the cut-off files, and fail on them.
         resource.setrlimit(resource.RLIMIT_FSIZE, (6000, 6000))
         try:
             nx.export({{"k": (lambda x: None, "void(int32)")}}, {str(tmp_path)!r})

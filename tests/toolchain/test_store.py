@@ -121,7 +121,8 @@ def test_the_least_recently_used_entries_go_first(monkeypatch):
 
 
 LIMIT = """
-        import resource, signal
+        import resource, signal, sys
+        sys.dont_write_bytecode = True  # Python would keep the cut-off files, and fail on them.
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))
 """
@@ -146,7 +147,7 @@ def test_a_disk_that_refuses_gives_one_warning(disk):
 def test_a_writer_killed_midway(tmp_path):
     """The system kills it as its entry passes 2,000 B."""
     script = f"{BUILD}{LIMIT}        signal.signal(signal.SIGXFSZ, signal.SIG_DFL)\n        build()"
-    command = [sys.executable, "-B", "-c", textwrap.dedent(script)]
+    command = [sys.executable, "-c", textwrap.dedent(script)]
     assert subprocess.run(command, cwd=tmp_path).returncode == -signal.SIGXFSZ
     assert [path.parent.name for path in files() if path.stat().st_size == 2000] == ["tmp"]
     assert [tools.python(ONCE), tools.python(ONCE)] == ["miss\n", "hit\n"]
@@ -173,8 +174,8 @@ def test_sixteen_processes_race_on_one_key():
         print(first.count("miss"), second.count("hit"))
     """
     assert tools.python(script, PYTHONWARNINGS="ignore::DeprecationWarning") == "16 16\n"
-    # The kernel, and the note of where the toolkit is.
-    assert len(files()) == 2
+    # The kernel, the note of where the toolkit is, and the digest of the package's files.
+    assert len(files()) == 3
     assert tools.python(ONCE) == "hit\n"
 
 

@@ -61,6 +61,19 @@ def test_everything_that_was_built_is_restored():
     assert "0f40400000" in output
 
 
+def test_a_hit_does_not_read_the_packages_files():
+    script = """
+        import sys
+        import numba_ext as nx
+
+        opened = []
+        sys.addaudithook(lambda event, details: event == "open" and opened.append(str(details[0])))
+        nx.compile(lambda x: None, "void(int32)", cache=True)
+        print(any(path.endswith("mathdx/glue/fft.cu") for path in opened))
+    """
+    assert [tools.python(script), tools.python(script)] == ["True\n", "False\n"]
+
+
 def test_every_kind_of_parameter_is_laid_out_on_a_hit():
     output = cold_then_warm(
         """

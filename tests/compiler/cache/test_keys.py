@@ -512,6 +512,14 @@ def test_another_release_of_the_package_or_toolkit_misses(tmp_path):
         outcomes.append(is_hit())
     assert outcomes == [False, True, False, False]
 
+    source = copy / "_device/collectives/_redux.py"
+    text, before = source.read_bytes(), source.stat()
+    source.write_bytes(text[:-2] + b"#\n")
+    os.utime(source, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert not is_hit(), "an edit that keeps the size and the time"
+    source.write_bytes(text)
+    assert is_hit(), "the same content, written again"
+
 
 def test_a_dump_bypasses_the_cache(tmp_path, monkeypatch):
     kernel = run_cell("def kernel(x):\n    x[0] = 1")
