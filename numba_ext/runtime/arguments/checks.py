@@ -17,6 +17,8 @@ from numba_ext.compiler.assumptions import (
     smallest_size,
 )
 
+_INTEGERS = (int, np.integer)
+
 
 class _Region(NamedTuple):
     """The numbers of the fields that tell which bytes an array covers."""
@@ -35,14 +37,16 @@ class _Region(NamedTuple):
         data, size, itemsize, shape = (start + roles.index(role) for role in cls._fields[:-1])
         return cls(data, size, itemsize, shape, 0 if array.type.is_contig else array.type.ndim)
 
-    def bytes_in(self, fields: Sequence[Any]) -> range:
-        start, size, itemsize = (int(fields[each]) for each in self[:3])
+    def bytes_in(self, fields: Sequence[Any]) -> tuple[int, int]:
+        """Return the first address and the one past the last."""
+        start, size = int(fields[self.data]), int(fields[self.size])
+        itemsize = int(fields[self.itemsize])
         if not (size and self.axes):
-            return range(start, start + size * itemsize)
+            return start, start + size * itemsize
         axes = range(self.shape, self.shape + self.axes)
         reaches = [(int(fields[axis]) - 1) * int(fields[axis + self.axes]) for axis in axes]
         lowest = sum(reach for reach in reaches if reach < 0)
-        return range(start + lowest, start + sum(reaches) - lowest + itemsize)
+        return start + lowest, start + sum(reaches) - lowest + itemsize
 
 
 class Checks:
@@ -66,16 +70,19 @@ class Checks:
         for number, lowest in self._lowest.items():
             # An argument handler may give a field as another type of the same size.
             field = fields[number]
-            if not (isinstance(field, int | np.integer) and lowest <= field <= SMALL):
+            if not (isinstance(field, _INTEGERS) and lowest <= field <= SMALL):
                 return Variant.GENERAL
-        compact = (region.bytes_in(fields) for region in self._compact)
-        if any(each.stop - each.start > MOST_BYTES for each in compact):
-            return Variant.GENERAL
-        written = {region: region.bytes_in(fields) for region in self._written}
+        for region in self._compact:
+            start, end = region.bytes_in(fields)
+            if end - start > MOST_BYTES:
+                return Variant.GENERAL
+        written = [(region, *region.bytes_in(fields)) for region in self._written]
         for region in self._apart:
-            own, others = region.bytes_in(fields), (written[x] for x in written if x != region)
-            if any(max(x.start, own.start) < min(x.stop, own.stop) for x in others):
-                return Variant.SMALL
+            start, end = region.bytes_in(fields)
+            for other, other_start, other_end in written:
+                is_shared = max(start, other_start) < min(end, other_end)
+                if is_shared and other != region:
+                    return Variant.SMALL
         return self._best
 
     def for_packer(self) -> bytes:

@@ -1,10 +1,11 @@
 """Turning arguments into the values of a kernel's fields, which checks the range of each number."""
 
 import ctypes
+import functools
 import math
 import operator
 import struct
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -53,11 +54,17 @@ def _leaves(numba_type: Type, resolved: Any) -> Iterator[tuple[Type, Any]]:
 def _array_fields(array: Array) -> Sequence[int]:
     if array.is_record:
         return (array.address,)
-    facts = {"size": array.size, "itemsize": array.itemsize, "data": array.address}
-    return [
-        facts.get(role, 0) if axis is None else getattr(array, role)[axis]
-        for role, axis in _abi.array_fields(len(array.shape))
-    ]
+    facts = 0, array.size, array.itemsize, array.address, *array.shape, *array.strides
+    return _in_field_order(len(array.shape))(facts)
+
+
+@functools.cache
+def _in_field_order(ndim: int) -> Callable[[Sequence[int]], Sequence[int]]:
+    starts = {"size": 1, "itemsize": 2, "data": 3, "shape": 4, "strides": 4 + ndim}
+    fields = _abi.array_fields(ndim)
+    return operator.itemgetter(
+        *(0 if x.is_zero else starts[x.role] + (x.axis or 0) for x in fields)
+    )
 
 
 def scalar_fields(numba_type: Type, value: Any) -> tuple[Any, ...]:
