@@ -1,6 +1,6 @@
 """GPU time of plain Python kernels, beside the same kernels in CUDA C++ and under numba-cuda.
 
-Needs a GPU, CuPy, PyTorch and nvcc. Exits with 1 on a wrong result, or a miss that is not known.
+Needs a GPU, CuPy, PyTorch and nvcc. Exits with 1 on a wrong result, or if a target is missed.
 Arguments name the kernels to run, by default all.
 """
 
@@ -20,8 +20,6 @@ from numba import cuda
 import numba_ext as nx
 
 MEAN_TARGET, WORST_TARGET, NUMBA_CUDA_TARGET = 1.05, 1.25, 1.03
-KNOWN_MISSES = ["edit_distance beside C++"]
-"""It compares sums of int32 values, which take 33 bits in Python. It counts towards the mean."""
 
 
 def compile_cpp(folder):
@@ -87,7 +85,7 @@ def main(names):
     print(f"{'geometric mean, counting a ratio below 1 as 1':50}{our_mean:10.3f}{plain_mean:16.2f}")
     missed += ["the mean"] * (our_mean > MEAN_TARGET)
     print("missed:", "; ".join(missed) or "nothing")
-    return not set(missed).issubset(KNOWN_MISSES)
+    return bool(missed)
 
 
 if __name__ == "__main__":
