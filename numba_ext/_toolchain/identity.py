@@ -30,6 +30,7 @@ _LIBRARIES = {"nvrtc": (12, 13), "nvJitLink": (12, 13), "nvvm": (4,)}
 _VERSIONED_HEADERS = ("cuda_runtime_api.h", "cuda_fp16.h", "cuda/std/__cccl/version.h")
 _COMPILERS = ("numba", "numba_cuda", "llvmlite", "numpy", "cuda.core", "cuda.bindings")
 _WITHOUT_EFFECT_ON_CODE = {"__pycache__", "native", "simulator", "_gdb", "aot", "cli"}
+"""Folders of this package, at any depth, that are left out of its digest."""
 
 
 @functools.cache
@@ -46,9 +47,7 @@ def recalled() -> bytes:
 
 
 def noted() -> bytes:
-    """Return `loaded()`, and bring the notes up to date for the next process."""
-    if store.read(_own_files_key()) != [_own_digest()]:
-        store.write(_own_files_key(), [_own_digest()])
+    """Return `loaded()`, and bring the note up to date for the next process."""
     if _from_note() != loaded():
         note = json.dumps([_witnesses(), architectures.supported_capabilities()])
         store.write(_search_key(), [loaded(), note.encode()])
@@ -88,12 +87,17 @@ def _own_digest() -> bytes:
     match store.read(_own_files_key()):
         case [digest]:
             return digest
-    return store.digest(map(size_and_start, _own_files()))
+    contents = list(map(size_and_start, _own_files()))
+    digest = store.digest(contents)
+    # A failed read must not outlast this process, and a hit in a read-only store must not warn.
+    if all(contents) and not store.is_read_only():
+        store.write(_own_files_key(), [digest])
+    return digest
 
 
 @functools.cache
 def _own_files_key() -> bytes:
-    """Return a key that changes whenever one of this package's files is written or replaced."""
+    """Return a digest of what the file system says about this package's files."""
     return store.digest(["files", "\0".join(map(_stamp, _own_files()))])
 
 
@@ -103,7 +107,7 @@ def _stamp(path: str) -> str:
     except OSError:
         return path
     # An installer or an archive can set the time of modification, but not `st_ctime`.
-    return f"{path} {status.st_ino} {status.st_size} {status.st_ctime_ns}"
+    return f"{path} {status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
 @functools.cache

@@ -107,6 +107,10 @@ def write(key: bytes, parts: Sequence[bytes]) -> None:
             )
 
 
+def is_read_only() -> bool:
+    return os.path.exists(folder()) and not os.access(folder(), os.W_OK)
+
+
 def usage() -> tuple[int, int]:
     """The number of entries, and the bytes of all files. Raises OSError."""
     path = folder()

@@ -1,9 +1,13 @@
 """A hit in a new process compiles nothing, and behaves as the build that it came from."""
 
+import shutil
 import textwrap
+from pathlib import Path
 
 import pytest
 import tools
+
+import numba_ext
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
 
@@ -61,17 +65,27 @@ def test_everything_that_was_built_is_restored():
     assert "0f40400000" in output
 
 
-def test_a_hit_does_not_read_the_packages_files():
+def test_the_packages_files_are_read_once_after_each_change(tmp_path):
+    copy = shutil.copytree(Path(numba_ext.__file__).parent, tmp_path / "site/numba_ext")
     script = """
         import sys
         import numba_ext as nx
 
         opened = []
         sys.addaudithook(lambda event, details: event == "open" and opened.append(str(details[0])))
-        nx.compile(lambda x: None, "void(int32)", cache=True)
-        print(any(path.endswith("mathdx/glue/fft.cu") for path in opened))
+        is_hit = nx.compile(lambda x: None, "void(int32)", cache=True)._build.from_cache
+        is_read = any(path.endswith("mathdx/glue/fft.cu") for path in opened)
+        print("hit" if is_hit else "miss", "read" if is_read else "unread", end="")
     """
-    assert [tools.python(script), tools.python(script)] == ["True\n", "False\n"]
+
+    def twice():
+        return [tools.python(script, PYTHONPATH=str(copy.parent)) for _ in range(2)]
+
+    assert twice() == ["miss read", "hit unread"]
+    (copy / "block.py").touch()
+    assert twice() == ["hit read", "hit unread"]
+    (copy / "unreadable.py").symlink_to("nowhere")
+    assert twice() == ["miss read", "hit read"]
 
 
 def test_every_kind_of_parameter_is_laid_out_on_a_hit():
