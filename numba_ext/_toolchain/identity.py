@@ -84,24 +84,21 @@ def _digest(witnesses: list[str]) -> bytes:
 @functools.cache
 def _own_digest() -> bytes:
     """Return a digest of this package's files: installs from two commits have one version."""
-    match store.read(_own_files_key()):
+    files = _own_files()
+    key = store.digest(["files", "\0".join(map(_stamp, files))])
+    match store.read(key):
         case [digest]:
             return digest
-    contents = list(map(size_and_start, _own_files()))
+    contents = list(map(size_and_start, files))
     digest = store.digest(contents)
     # A failed read must not outlast this process, and a hit in a read-only store must not warn.
     if all(contents) and not store.is_read_only():
-        store.write(_own_files_key(), [digest])
+        store.write(key, [digest])
     return digest
 
 
-@functools.cache
-def _own_files_key() -> bytes:
-    """Return a digest of what the file system says about this package's files."""
-    return store.digest(["files", "\0".join(map(_stamp, _own_files()))])
-
-
 def _stamp(path: str) -> str:
+    """Return what the file system says about a file, without reading it."""
     try:
         status = os.stat(path)
     except OSError:
@@ -110,7 +107,6 @@ def _stamp(path: str) -> str:
     return f"{path} {status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
-@functools.cache
 def _own_files() -> list[str]:
     (root,) = sys.modules["numba_ext"].__path__
     files: list[str] = []

@@ -60,6 +60,7 @@ def _array_fields(array: Array) -> Sequence[int]:
 
 @functools.cache
 def _in_field_order(ndim: int) -> Callable[[Sequence[int]], Sequence[int]]:
+    """Return a function that puts the facts of `_array_fields` in the order that `_abi` states."""
     starts = {"size": 1, "itemsize": 2, "data": 3, "shape": 4, "strides": 4 + ndim}
     fields = _abi.array_fields(ndim)
     return operator.itemgetter(
