@@ -29,6 +29,13 @@ class ConfigurationBase(dispatcher._LaunchConfiguration):
     _kernel_launch_config_sensitive = None
 
 
+class StandIn:
+    """An argument of which only the type is known."""
+
+    def __init__(self, numba_type: Type) -> None:
+        self._numba_type_ = numba_type
+
+
 def _of_best_variant(name: str) -> Any:
     """Return one of numba-cuda's reports on a kernel, about the variant that most launches use."""
     inherited = getattr(dispatcher._Kernel, name)
@@ -154,7 +161,7 @@ class DispatcherBase(dispatcher.CUDADispatcher):
 
         Our kernels never enter its table, so it always finds no match and calls `compile`.
         """
-        stand_ins = [SimpleNamespace(_numba_type_=each) for each in argument_types]
+        stand_ins = map(StandIn, argument_types)
         with _showing(configuration, values):
             kernel = self._cuda_call(*stand_ins, **{dispatcher._LAUNCH_CONFIG_KW: configuration})
         self._update_launch_config_sensitivity(kernel, configuration)

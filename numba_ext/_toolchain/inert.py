@@ -17,11 +17,11 @@ _OF_CLASSES, _MODULE_DICT = vars(type), vars(types.ModuleType)["__dict__"]
 def is_a(value: object, kinds: Any) -> bool:
     """Whether the class of `value` derives from `kinds`: a class, or a tuple or union of them."""
     kind = type(value)
-    if type(kind) is type or type(kind) is abc.ABCMeta:
-        return issubclass(kind, kinds)
-    # An abstract base would put it in a set, which calls its metaclass's hash and comparison.
+    # An abstract base would ask all its subclasses, and call the hash of this one's metaclass.
     if isinstance(kinds, type):
         return type.__subclasscheck__(kinds, kind)
+    if type(kind) is type or type(kind) is abc.ABCMeta:
+        return issubclass(kind, kinds)
     bases = kinds if type(kinds) is tuple else get_args(kinds)
     return any(type.__subclasscheck__(base, kind) for base in bases)
 

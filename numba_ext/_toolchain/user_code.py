@@ -21,6 +21,8 @@ _PURE = """__future__ _abc _collections _collections_abc _ctypes _functools _ope
 _TRUSTED = frozenset(f"{_VERSIONED} {_PURE}".split())
 # These pass a question on to another object.
 _FORWARDING = (GenericAlias, ModuleType, *weakref.ProxyTypes)
+# By file. Numba's hundreds of registered functions are from a few dozen.
+_trusted_namespaces: dict[str, dict[str, Any]] = {}
 
 
 @functools.cache
@@ -68,13 +70,22 @@ def has_trusted_class(value: object) -> bool:
 def home_of(value: Any) -> object:
     """Return the name of the defining module, even where `functools.wraps` has given another."""
     if type(value) is FunctionType:
-        name, file = value.__globals__.get("__name__"), value.__code__.co_filename
-        module = sys.modules.get(name) if type(name) is str else None
-        # `eval` can give anyone's code a module's namespace, or a copy of it.
-        is_real = is_a(module, ModuleType) and namespace_of(module) is value.__globals__  # type: ignore[arg-type]
-        is_its = file == value.__globals__.get("__file__") or file.startswith("<frozen ")
-        return name if is_real and is_its else None
+        namespace, file = value.__globals__, value.__code__.co_filename
+        known = _trusted_namespaces.get(file)
+        return known["__name__"] if known is namespace else _module_of(namespace, file)
     return label_of(value, "__module__") or of_class(type(value), "__module__")
+
+
+def _module_of(namespace: dict[str, Any], file: str) -> object:
+    name = namespace.get("__name__")
+    module = sys.modules.get(name) if type(name) is str else None
+    # `eval` can give anyone's code a module's namespace, or a copy of it.
+    is_real = is_a(module, ModuleType) and namespace_of(module) is namespace  # type: ignore[arg-type]
+    if not (is_real and (file == namespace.get("__file__") or file.startswith("<frozen "))):
+        return None
+    if is_trusted(name):
+        _trusted_namespaces[file] = namespace
+    return name
 
 
 def trusted_name(value: Any) -> str | None:

@@ -110,6 +110,8 @@ class Dispatcher(Configurable, dispatch.DispatcherBase):
         super().recompile()
 
     def typeof_pyval(self, val: Any) -> Type:
+        if type(val) is dispatch.StandIn:
+            return val._numba_type_
         from numba_ext.runtime.arguments import matching, readers
 
         return matching.type_of(readers.resolve(val, bool(self._options.extensions)))

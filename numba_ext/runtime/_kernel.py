@@ -14,8 +14,8 @@ from numba_ext import _abi
 from numba_ext._errors import LaunchError
 from numba_ext._numba.api import global_compiler_lock
 from numba_ext._numba.dispatch import KernelBase
-from numba_ext._toolchain.architectures import Choice, check_arch
-from numba_ext._toolchain.targets import DEFAULT_ARCH
+from numba_ext._toolchain.architectures import Choice
+from numba_ext._toolchain.targets import DEFAULT_ARCH, Arch
 from numba_ext.compiler import builder
 from numba_ext.compiler.assumptions import Variant
 from numba_ext.compiler.options import Options
@@ -51,7 +51,7 @@ class Kernel(KernelBase):
         self.first_build = builder.build(self.request)
         self.parameters = self.request.lay_out()
         self.buffer_size = _abi.buffer_size(self.parameters)
-        limit = 32_764 if check_arch(arch) >= 70 else 4096
+        limit = 32_764 if Arch.parse(arch).capability >= 70 else 4096
         if self.buffer_size > limit:
             raise LaunchError(
                 f"{self.name} needs {self.buffer_size:,} B of parameters; this GPU allows "

@@ -30,7 +30,7 @@ def parts_of(value: Any) -> object:
         # Its key is the user's code, and can only be made of these.
         state = dict(fields_of(value))
         return kind, {**state, "__dict__": {**state["__dict__"], "_code": None}}
-    if isinstance(value, types.Type):
+    if is_a(value, types.Type):
         return kind, value.key
     if isinstance(value, ir.Type):
         return str(value)

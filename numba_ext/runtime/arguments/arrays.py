@@ -3,7 +3,6 @@
 import functools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,22 +10,27 @@ import numpy as np
 from numba_ext._numba.api import NumbaError, Type, from_dtype, types
 
 
-@dataclass(slots=True, eq=False)
 class ArrayDescription:
     """All that choosing and compiling a kernel may know of an array or a record.
 
-    Strides are in bytes.
+    Strides are in bytes. Creating a dataclass would lengthen every first launch.
     """
 
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
-    element: Type
-    itemsize: int
-    alignment: int
-    readonly: bool = False
-    is_record: bool = False
     own_type: Type | None = None
     """The Numba type that an extension gives it, if that is to be kept."""
+
+    def __init__(
+        self,
+        shape: tuple[int, ...],
+        strides: tuple[int, ...],
+        element: Type,
+        itemsize: int,
+        alignment: int,
+        readonly: bool = False,
+    ) -> None:
+        self.shape, self.strides, self.element = shape, strides, element
+        self.itemsize, self.alignment, self.readonly = itemsize, alignment, readonly
+        self.is_record = False
 
     @property
     def size(self) -> int:
@@ -51,12 +55,9 @@ class ArrayDescription:
         return _array_type(self.element, len(self.shape), layout, self.readonly)
 
 
-@dataclass(slots=True, eq=False, kw_only=True)
 class Array(ArrayDescription):
     """An array, or a record, as it is at this moment."""
 
-    source: Any
-    address: int
     device_id: int | None = None
     """The GPU that it is on, or None where only the driver can tell."""
     stream: int | None = None
@@ -67,6 +68,10 @@ class Array(ArrayDescription):
     host: np.ndarray | None = None
     copies_in: bool = True
     copies_back: bool = True
+
+    def __init__(self, *description: Any, source: Any, address: int) -> None:
+        super().__init__(*description)
+        self.source, self.address = source, address
 
     def byte_bounds(self) -> tuple[int, int]:
         """Return the first address and the one past the last, for an array that is not empty."""
@@ -89,17 +94,11 @@ def host_array(value: np.ndarray | np.void) -> Array:
         raise TypeError("is a masked array, whose mask a kernel cannot see; pass .filled()")
     # A view, so that writes reach the array that a record came from.
     host, is_record = np.asarray(value), isinstance(value, np.void)
-    return Array(
-        host.shape,
-        host.strides,
-        *element_of(host.dtype),
-        readonly=not (host.flags.writeable or is_record),
-        is_record=is_record,
-        source=value,
-        address=host.ctypes.data,
-        host=host,
-        copies_back=host.flags.writeable,
-    )
+    element, address = element_of(host.dtype), host.ctypes.data
+    array = Array(host.shape, host.strides, *element, source=value, address=address)
+    array.readonly, array.is_record = not (host.flags.writeable or is_record), is_record
+    array.host, array.copies_back = host, host.flags.writeable
+    return array
 
 
 def element_of(dtype: np.dtype) -> tuple[Type, int, int]:

@@ -1,6 +1,5 @@
 """Teaching the native packer to repeat a launch that the Python path has checked."""
 
-import enum
 import functools
 import sys
 from collections.abc import Sequence
@@ -19,15 +18,17 @@ from numba_ext.runtime.contexts import call
 from numba_ext.runtime.native import _packer as packer
 from numba_ext.runtime.native import _shortcuts
 
-# Both follow packer.h.
-_Read = enum.IntEnum(
-    "_Read",
-    "NONE INT FLOAT COMPLEX TUPLE NUMPY_SIGNED NUMPY_UNSIGNED NUMPY_BITS NUMBA TORCH CUPY",
-    start=0,
-)
-_Convert = enum.IntEnum(
-    "_Convert", "COPY CHECKED_INT INT_TO_FLOAT32 INT_TO_FLOAT64 FLOAT64_TO_FLOAT32", start=0
-)
+
+# Both follow packer.h. An enum takes too long to create for a first launch.
+class _Read:
+    NONE, INT, FLOAT, COMPLEX, TUPLE = range(5)
+    NUMPY_SIGNED, NUMPY_UNSIGNED, NUMPY_BITS, NUMBA, TORCH, CUPY = range(5, 11)
+
+
+class _Convert:
+    COPY, CHECKED_INT, INT_TO_FLOAT32, INT_TO_FLOAT64, FLOAT64_TO_FLOAT32 = range(5)
+
+
 _BUILTIN_READERS = {
     type(None): (_Read.NONE, 8),
     bool: (_Read.INT, 8),
