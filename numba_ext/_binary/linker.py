@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from cuda.core import Linker, LinkerOptions
 
+from numba_ext._binary import negations
 from numba_ext._binary.pieces import Piece
 from numba_ext._toolchain.dumps import NO_DUMP, Dump
 from numba_ext._toolchain.targets import Target
@@ -64,7 +65,7 @@ def run_linker(
         write("log.txt", log)
         raise LinkerFailure(log) from None
     log = linker.get_info_log()
-    code = code.rstrip(b"\0") if output == "ptx" else code
+    code = negations.as_subtractions(code.rstrip(b"\0")) if output == "ptx" else code
     write(f"output.{output}", code)
     write("log.txt", log.rstrip("\0"))
     return code, log

@@ -8,6 +8,7 @@ from typing import Any
 
 from cuda.core import Program, ProgramOptions
 
+from numba_ext._binary import negations
 from numba_ext._binary.pieces import Form, Piece
 from numba_ext._errors import Error
 from numba_ext._numba.frontend import nvvm_has_numba_debug
@@ -45,6 +46,7 @@ def run_nvvm(
     except Exception as error:  # cuda.core's error classes are private.
         write("log.txt", str(error))
         raise Error(f"NVVM cannot compile {title} for {target.arch}:\n{error}") from error
+    code = negations.as_subtractions(code) if output == "ptx" else code
     write(f"output.{output}", code)
     if messages := log.getvalue().strip("\0 \n"):
         write("log.txt", messages)

@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING
 from cuda.bindings import nvjitlink
 from llvmlite import ir
 
-from numba_ext._binary.linker import RELOCATABLE, LinkerFailure, Output, run_linker
+from numba_ext._binary import negations
+from numba_ext._binary.linker import KEEP_UNUSED, RELOCATABLE, LinkerFailure, Output, run_linker
 from numba_ext._binary.pieces import Piece, best
 from numba_ext._errors import LinkError
 from numba_ext._toolchain.dumps import Dump
@@ -89,7 +90,18 @@ class Plan:
             raise self._explain(failure) from None
 
     def as_cubin(self, pieces: Sequence[Piece]) -> tuple[bytes, str]:
-        """Link a kernel, in the preferred number of registers if it can. Also return the log."""
+        """Link a kernel, and also return the log."""
+        code, log = self._in_few_registers(pieces)
+        fixed = [piece for piece in pieces if not piece.is_lto]
+        if len(fixed) < len(pieces) and negations.may_have_lost_one(code):
+            # LTO runs the assembler itself, so its PTX can be mended only in a link of its own.
+            mended = self.as_ptx(pieces, *([KEEP_UNUSED] if fixed else []))
+            if negations.has_subtractions(mended.data):
+                return self._in_few_registers([mended, *fixed])
+        return code, log
+
+    def _in_few_registers(self, pieces: Sequence[Piece]) -> tuple[bytes, str]:
+        """Link a kernel, in the preferred number of registers if it can."""
         if registers := self._target.preferred_registers:
             try:
                 limit = f"-maxrregcount={registers}"
