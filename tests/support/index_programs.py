@@ -93,6 +93,7 @@ class _Writer:
             lambda: f"({x} {rng.choice('&|^')} {y})",
             lambda: f"({x} {rng.choice(['<<', '>>'])} ({y} & {rng.choice([3, 31, 63])}))",
             lambda: f"{rng.choice(['min', 'max'])}({x}, {y})",
+            lambda: f"{rng.choice(['min', 'max'])}({', '.join(map(self.short_sum, (x, y, x)))})",
             lambda: f"{rng.choice(['abs', '-', '~'])}({x})",
             lambda: f"np.int64(np.{kind}({x}))",
             lambda: f"np.int64(np.{kind}({x}) {rng.choice(['*', '//', '%'])} np.{kind}({y}))",
@@ -112,6 +113,12 @@ class _Writer:
             lambda: f"total({array}, {x}, {y})",
         ]
         return rng.choice(forms)()
+
+    def short_sum(self, x):
+        rng = self.rng
+        short = f"np.int64(np.{rng.choice(['int32', 'int32', 'int16'])}({x} + {self.atom()}))"
+        term = rng.choice(["1", "1", "2", "(p & 1)", "np.uint8(q)", "np.int8(r)", "k"])
+        return rng.choice([short, f"-{short}", f"{short} + {term}", f"{short} - {term}"])
 
     def condition(self, depth=1):
         rng = self.rng
@@ -159,6 +166,8 @@ class _Writer:
         step = rng.choice(["1", "-1", "2", "-3", str(2**31), f"{z} | 1", "cuda.gridsize(1)"])
         name, factor = rng.choice(_NAMES), rng.choice([counter, counter, z, "(n + 1)"])
         tally = [f"    {counter} += 1", f"    {name} += {rng.choice([1, -1, 2**28, 2**30, z])}"]
+        first, reading = f"held[1] = {x} % (2 * a.size) - a.size", f"    {name} ^= a[{counter}]"
+        pair = f"held[0], held[1] = {x}, {y}", f"{name}, {counter} = held[0], held[1]"
         return rng.choice(
             [
                 [f"for {counter} in range({x}, {y}, {step}):", *burn],
@@ -175,6 +184,13 @@ class _Writer:
                     f"    {name} += b * c - d",
                 ],
                 [f"for {counter} in a[{x} : {y} : {rng.choice([1, 1, 2, -1, -3])}]:"],
+                [first, f"for {counter} in range(held[1], a.size):", f"    {name} += a[{counter}]"],
+                [first, f"{counter} = held[1]", f"while {counter} < a.size - 1:", *tally, reading],
+                [
+                    *pair,
+                    f"while {counter}:",
+                    f"    {name}, {counter} = {counter}, {name} % {counter}",
+                ],
                 [f"{counter} = {x} & 3", f"while {counter} < a.size:", *tally],
                 [f"{counter} = 1", f"while {counter} * {factor} <= {y}:", *burn, *tally],
                 [f"{counter} = {x}", f"while {counter} < {y}:", *burn, f"    {counter} += {step}"],

@@ -125,6 +125,51 @@ def test_a_loop_over_zipped_arrays_is_unrolled_with_one_narrow_counter():
     assert not re.search(r"cvt\S*\.[su]64", loop)
 
 
+def row_by_range(ptr, a, out):
+    for j in range(ptr[0], ptr[1]):
+        out[0] += a[j]
+
+
+def row_by_while(ptr, a, out):
+    j = ptr[0]
+    while j < ptr[1]:
+        out[0] += a[j]
+        j += 1
+
+
+@pytest.mark.parametrize("function", [row_by_range, row_by_while])
+@pytest.mark.parametrize("kind", ["i4", "i8"])
+def test_a_loop_from_a_loaded_start_steps_a_pointer(function, kind):
+    ptx = best_build(function, f"void({kind}[::1], f4[::1], f4[::1])").ptx
+    assert re.search(r"ld\.global\.nc\.f32.*\+4\]", ptx)
+
+
+def with_a_barrier(ptr, a, out):
+    for j in range(ptr[0], ptr[1]):
+        out[0] += a[j]
+        cuda.syncthreads()
+
+
+def checking_its_index(ptr, a, out):
+    for j in range(ptr[0], ptr[1]):
+        if j >= 0:
+            out[0] += a[j]
+
+
+def around_a_centre(ptr, a, out):
+    for j in range(ptr[0], ptr[1]):
+        out[0] += a[cuda.grid(1) + j]
+
+
+@pytest.mark.parametrize("function", [with_a_barrier, checking_its_index, around_a_centre])
+def test_a_loop_is_not_copied_where_threads_could_part(function):
+    def copies(function):
+        graph = best_build(function, "void(i4[::1], f4[::1], f4[::1])").lowered.draft.program.graph
+        return sum(bool(block.latches()) for block in graph.blocks)
+
+    assert (copies(function), copies(row_by_range)) == (1, 2)
+
+
 def test_an_index_that_flips_is_not_negative():
     def ping_pong(a, out):
         side = 0

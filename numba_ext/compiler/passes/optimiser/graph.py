@@ -21,7 +21,7 @@ in_range     Whether a range loop goes on, from its trips left, its variable and
 """
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any, NamedTuple, Optional
 
 from llvmlite import ir
@@ -93,7 +93,17 @@ def integer(bits: int, number: int) -> Value:
 class Block:
     """`end` is a jump, branch, switch, ret or unreachable. A branch's first target is for true."""
 
-    __slots__ = ("end", "first", "last", "parent", "phis", "sources", "targets", "values")
+    __slots__ = (
+        "end",
+        "first",
+        "is_rare",
+        "last",
+        "parent",
+        "phis",
+        "sources",
+        "targets",
+        "values",
+    )
     end: Value
 
     def __init__(self) -> None:
@@ -105,6 +115,8 @@ class Block:
         """Its immediate dominator."""
         self.first = self.last = 0
         """Its place in the graph's list, and that of the last block that it dominates."""
+        self.is_rare = False
+        """Whether it is in the copy of a loop that hardly any thread takes."""
 
     def jump(self, target: "Block", place: Place | None) -> None:
         self.end, self.targets = Value("jump", None, [], place=place), [target]
@@ -189,6 +201,26 @@ class Graph:
             block.parent.last = max(block.parent.last, block.last)
         if not all(header.dominates(latch) for header, latch in backward):
             raise Unsupported("a loop has two entries")
+
+
+def copy_blocks(
+    originals: Collection[Block],
+    values: dict[Value, Value],
+    placed: Callable[[Place | None], Place | None],
+) -> dict[Block, Block]:
+    """Return a copy of each block. `values` may replace outside values, and gains the copies."""
+    blocks = {block: Block() for block in originals}
+    olds = [value for block in originals for value in (*block.phis, *block.values, block.end)]
+    for old in olds:
+        data = [blocks.get(each, each) for each in old.data] if old.op == "phi" else old.data
+        values[old] = Value(old.op, old.type, old.args, data, placed(old.place))
+    for old in olds:
+        values[old].args = [values.get(each, each) for each in old.args]
+    for source, block in blocks.items():
+        block.phis = [values[each] for each in source.phis]
+        block.values = [values[each] for each in source.values]
+        block.end, block.targets = values[source.end], [blocks.get(x, x) for x in source.targets]
+    return blocks
 
 
 def _common_dominator(one: Block, other: Block) -> Block:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from llvmlite import ir
 
-from numba_ext.compiler.passes.optimiser.graph import Block, Graph, Place, Value
+from numba_ext.compiler.passes.optimiser.graph import Block, Graph, Place, Value, copy_blocks
 
 Callee = Callable[[str], Graph | None]
 """Takes a function's reference, and returns its graph if it may be inlined."""
@@ -40,22 +40,15 @@ def inline_calls(graph: Graph, reference: str, callee: Callee) -> bool:
 
 def _copy(body: Graph, call: Value, after: Block, slots: list[Value]) -> list[Block]:
     """Return a copy of `body` that stands for `call`, and goes on to `after`."""
-    blocks = {block: Block() for block in body.blocks}
     values = dict(zip(body.parameters, call.args, strict=True))
-    for old in body.values():
-        data = [blocks[each] for each in old.data] if old.op == "phi" else old.data
-        values[old] = Value(old.op, old.type, old.args, data, _inlined(old.place, call.place))
-    for old in body.values():
-        values[old].args = [values.get(each, each) for each in old.args]
-
+    blocks = copy_blocks(body.blocks, values, lambda own: _inlined(own, call.place))
     result = call.replacement = Value("phi", call.type, [], [])
     earlier = len(slots)
     for source, block in blocks.items():
-        block.phis = [values[each] for each in source.phis]
+        block.values = []
         for old in source.values:
             is_fixed_slot = old.op == "alloca" and all(x.op == "integer" for x in old.args)
             (slots if is_fixed_slot else block.values).append(values[old])
-        block.end, block.targets = values[source.end], [blocks[x] for x in source.targets]
         if block.end.op == "ret":
             result.args += block.end.args
             result.data.append(block)

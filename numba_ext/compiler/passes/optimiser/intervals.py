@@ -22,11 +22,15 @@ _OPPOSITE = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt", "eq": "ne", "ne": "
 _FAR = 1 << 256
 _DIFFERENCES = {"lt": (-_FAR, -1), "le": (-_FAR, 0), "gt": (1, _FAR), "ge": (0, _FAR), "eq": (0, 0)}
 """What each comparison says of its left side minus its right."""
-_LOWS, _HIGHS = (0, -SMALL, INT32[0]), (SMALL, INT32[1], UINT32[1])
-"""Where a loop's variable is tried as it grows, before it is given its type's whole range."""
+_LOWS = 0, -SMALL, INT32[0]
+_HIGHS = SMALL, INT32[1] - 1, INT32[1], UINT32[1], whole(64)[1] - 1
+"""Where a loop's variable is tried as it grows, before it is given its type's whole range.
+
+One that has passed ``j < end`` is below its type's highest, so ``j + 1`` does not wrap around.
+"""
 _FLAG = (-1, 1)
 """What is tried first for a variable that flips, as in ``side = 1 - side``."""
-_PATIENT_PASSES, _MOST_PASSES, _MOST_DEPTH = 5, 8, 6
+_PATIENT_PASSES, _MOST_PASSES, _MOST_DEPTH = 6, 9, 6
 
 
 class Intervals:

@@ -165,14 +165,16 @@ def _find_range(header: Block, latches: list[Block], test: Value) -> None:
     test.op, test.args, test.data = "in_range", [count, variable, trips], None
 
 
-def brief_loops(graph: Graph) -> set[Block]:
-    """Return the latches of the loops in which a block's threads share out a small tile.
+def rolled_loops(graph: Graph) -> set[Block]:
+    """Return the latches of the loops not to unroll: rare ones, and those over a small tile.
 
-    Each thread takes a trip or two, and unrolling would start with a division.
+    There each thread takes a trip or two, and unrolling would start with a division.
     """
     tests = ((x, x.end.args[0]) for x in graph.blocks if x.end.op == "branch")
     ranges = ((header, test.args[2]) for header, test in tests if test.op == "in_range")
-    return {latch for header, trips in ranges if _is_brief(trips) for latch in header.latches()}
+    headers = [header for header, trips in ranges if _is_brief(trips)]
+    headers += (block for block in graph.blocks if block.is_rare)
+    return {latch for header in headers for latch in header.latches()}
 
 
 def _is_brief(trips: Value) -> bool:

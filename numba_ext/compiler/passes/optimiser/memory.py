@@ -37,7 +37,7 @@ class Memory:
         """The origins of the pointers that it hands to code or memory that is not followed."""
         self.is_contained = True
         """Whether it touches only what it names, and waits for no other kernel or host's write."""
-        self.synchronises = any(map(_synchronises, graph.values()))
+        self.synchronises = any(map(synchronises, graph.values()))
         """Whether a thread may rely on the order in which another's writes reach it."""
         for value in graph.values():
             self._note(value)
@@ -100,5 +100,5 @@ def _is_contained(text: Text) -> bool:
     return text.is_assembly or bool(_CONTAINED.fullmatch(text.name))
 
 
-def _synchronises(value: Value) -> bool:
+def synchronises(value: Value) -> bool:
     return value.op == "other" and not _MATHS.fullmatch(value.data.name)

@@ -8,10 +8,11 @@ halves. `INDEX` is the low half of one that indexes a small array, and so is kno
 from collections.abc import Callable
 
 from numba_ext.compiler.passes.optimiser import division, spans
+from numba_ext.compiler.passes.optimiser.extremes import Extremes
 from numba_ext.compiler.passes.optimiser.graph import Value, integer
 from numba_ext.compiler.passes.optimiser.intervals import Intervals
 from numba_ext.compiler.passes.optimiser.lines import Lines
-from numba_ext.compiler.passes.optimiser.spans import INT32, UINT32, Span, within
+from numba_ext.compiler.passes.optimiser.spans import INT32, UINT32, Span, fits_32_bits, within
 
 FULL, LOW, INDEX = "", "low", "index"
 _EXACT = ("add", "sub", "mul")
@@ -27,6 +28,7 @@ Reference = Callable[[Value, str], str]
 class Narrowing:
     def __init__(self, intervals: Intervals, reference: Reference) -> None:
         self._intervals, self._reference = intervals, reference
+        self._extremes = Extremes(intervals, lambda value: self.name(value, LOW))
 
     def name(self, value: Value, form: str = FULL) -> str:
         """Return the text of an operand."""
@@ -52,13 +54,24 @@ class Narrowing:
     def is_narrow(self, value: Value) -> bool:
         """Whether a 64-bit value is computed in 32 bits, and extended where it is needed whole."""
         span = self._intervals.of(value) if value.bits == 64 else None
-        return bool(span and _fits(span) and self.has_low_form(value))
+        return bool(span and fits_32_bits(span) and self.has_low_form(value))
+
+    def is_wide_counter(self, index: Value) -> bool:
+        """Whether it is a variable that stays 64 bits wide, by which NVVM can step a pointer."""
+        if index.op == "wrap" and self._intervals.operands[index][0][0] >= 0:
+            index = index.args[0]
+        return index.op == "phi" and not self.is_narrow(index)
+
+    def forms(self, value: Value) -> tuple[str, ...]:
+        """Return its forms, with the one that the others may be made from first."""
+        starts_low = self.is_narrow(value) or value in self._extremes
+        return (LOW, FULL, INDEX) if starts_low else (FULL, LOW, INDEX)
 
     def has_low_form(self, value: Value) -> bool:
         """Whether its low half can be computed without the whole."""
         op, operands = value.op, self._intervals.operands.get(value, [])
         if op == "phi":
-            return _fits(self._intervals.of(value))
+            return fits_32_bits(self._intervals.of(value))
         if op in _SHIFTS:
             return within(operands[1], (0, 31)) and (op == "shl" or _shifts_low(op, operands[0]))
         if op in division.OPS:
@@ -110,6 +123,8 @@ class Narrowing:
             self._write_binary(out, value, form)
         elif op in division.OPS:
             self._write_division(out, value, form)
+        elif value in self._extremes:
+            (self._extremes.write_low if form else self._extremes.write_full)(out, value)
         elif op == "select":
             out.select(self.name(args[0]), self.name(args[1], form), self.name(args[2], form))
         elif op == "wrap":
@@ -168,7 +183,7 @@ class Narrowing:
         self, out: Lines, predicate: str, args: list[Value], operands: list[Span]
     ) -> None:
         form, both = FULL, spans.hull(operands)
-        if args[0].bits == 64 and _fits(both):
+        if args[0].bits == 64 and fits_32_bits(both):
             form, predicate = LOW, predicate if within(both, INT32) else predicate.replace("s", "u")
         left, right = (self.name(each, form) for each in args)
         out.assign(f"icmp {predicate} {'i32' if form else args[0].type} {left}, {right}")
@@ -181,10 +196,6 @@ class Narrowing:
         _, stop, step = self._intervals.operands[test]
         predicate, operands = "sgt" if step[0] < 0 else "slt", [self._intervals.of(variable), stop]
         self._write_comparison(out, predicate, [variable, trips.args[1]], operands)
-
-
-def _fits(span: Span) -> bool:
-    return within(span, INT32) or within(span, UINT32)
 
 
 def _shifts_low(op: str, operand: Span) -> bool:

@@ -14,7 +14,9 @@ from numba_ext._numba.api import types
 from numba_ext._numba.llvm_modules import edited
 from numba_ext.compiler.assumptions import SMALL, Assumptions, Writes, smallest_size
 from numba_ext.compiler.passes.optimiser import spans
+from numba_ext.compiler.passes.optimiser.extremes import share_terms
 from numba_ext.compiler.passes.optimiser.graph import Graph, Unsupported, Value, integer
+from numba_ext.compiler.passes.optimiser.guarding import guard_loops
 from numba_ext.compiler.passes.optimiser.idioms import recognise_idioms
 from numba_ext.compiler.passes.optimiser.indices import index_parameters
 from numba_ext.compiler.passes.optimiser.inlining import inline_calls
@@ -61,7 +63,10 @@ class Program:
                 if not thread_branches(graph):
                     break
                 simplify(graph)
+            if share_terms(graph):
+                simplify(graph)
             find_ranges(graph)
+            guard_loops(graph)
             self._graphs[reference] = graph, Memory(graph)
         return self._graphs[reference]
 

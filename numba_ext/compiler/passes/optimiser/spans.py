@@ -19,6 +19,10 @@ def within(inner: Span, outer: Span) -> bool:
     return outer[0] <= inner[0] and inner[1] <= outer[1]
 
 
+def fits_32_bits(span: Span) -> bool:
+    return within(span, INT32) or within(span, UINT32)
+
+
 def hull(spans: Iterable[Span]) -> Span:
     lows, highs = zip(*spans, strict=True)
     return min(lows), max(highs)

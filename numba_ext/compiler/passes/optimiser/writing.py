@@ -9,11 +9,12 @@ from numba_ext.compiler.passes.optimiser.graph import HAS_EFFECT, Block, Graph, 
 from numba_ext.compiler.passes.optimiser.intervals import Intervals
 from numba_ext.compiler.passes.optimiser.layout import Stretch, lay_out
 from numba_ext.compiler.passes.optimiser.lines import Lines
-from numba_ext.compiler.passes.optimiser.loops import brief_loops
+from numba_ext.compiler.passes.optimiser.loops import rolled_loops
 from numba_ext.compiler.passes.optimiser.narrowing import FULL, INDEX, LOW, Narrowing
 from numba_ext.compiler.passes.optimiser.spans import INT32, within
 
 _BINARY = ("sdiv", "srem", "raw_udiv", "raw_urem")
+_WIDEST_STORE = 16
 
 
 class Nodes:
@@ -57,7 +58,7 @@ class Body:
     ) -> None:
         self._graph, self._intervals, self._has_small_array = graph, intervals, has_small_array
         self._narrowing = Narrowing(intervals, self._reference)
-        self._name = self._narrowing.name
+        self._name, self._forms = self._narrowing.name, self._narrowing.forms
         self._names = dict(zip(graph.parameters, parameters, strict=True))
         self._numbers = itertools.count()
         self._homes = {phi: block for block in intervals.edges for phi in block.phis}
@@ -78,7 +79,7 @@ class Body:
             self._write(*self._waiting.pop())
 
     def lines(self, nodes: Nodes) -> Iterator[str]:
-        rolled = brief_loops(self._graph)
+        rolled = rolled_loops(self._graph)
         for first, stretch in self._stretches.items():
             yield f"$b{first.first}:"
             for phi in first.phis:
@@ -92,10 +93,6 @@ class Body:
             *tests, end = (line + nodes.attachment(first.end.place) for line in self._ends[first])
             yield from tests
             yield end + (nodes.no_unrolling() if first in rolled else "")
-
-    def _forms(self, value: Value) -> tuple[str, ...]:
-        """Return its forms, with the one that the others may be made from first."""
-        return (LOW, FULL, INDEX) if self._narrowing.is_narrow(value) else (FULL, LOW, INDEX)
 
     def _reference(self, value: Value, form: str) -> str:
         if value.op == "parameter" and form == FULL:
@@ -148,7 +145,9 @@ class Body:
     def _write_address(self, out: Lines, value: Value) -> None:
         """An access that is out of bounds has no meaning, so nothing here can overflow."""
         data, *factors = value.args
-        form = INDEX if self._has_small_array(value) else FULL
+        is_plain = len(factors) == 2 and factors[1].equals(1)
+        is_stepped = is_plain and self._narrowing.is_wide_counter(factors[0])
+        form = INDEX if self._has_small_array(value) and not is_stepped else FULL
         out.kind, offset = "i32" if form else "i64", None
         for index, step in zip(factors[::2], factors[1::2], strict=True):
             term = self._name(index, form)
@@ -184,6 +183,8 @@ class Body:
             return f"call {value.type} {data}({', '.join(operands)})"
         if op in ("load", "store", "alloca"):
             kind, alignment = data if op == "alloca" else (value.type, data)
+            if op == "alloca" and isinstance(kind, ir.ArrayType):
+                alignment = max(alignment or 0, _WIDEST_STORE)  # It is filled with zeros.
             operands = [str(kind)] * (op != "store") + operands
             operands += [f"align {alignment}"] * bool(alignment)
         elif op == "getelementptr":
