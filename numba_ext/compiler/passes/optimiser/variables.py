@@ -5,7 +5,8 @@ loads and stores are gone.
 """
 
 import functools
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
 from numba_ext.compiler.passes.optimiser.graph import Block, Graph, Place, Value
@@ -89,31 +90,43 @@ def _frontiers(graph: Graph) -> dict[Block, dict[Block, None]]:
     return frontiers
 
 
-def _stores_that_last(graph: Graph, addresses: Addresses) -> dict[Value, list[Block]]:
-    """Return the blocks that store to each slot, if any block reads what another left in it."""
+def _stores_that_last(
+    graph: Graph, addresses: Addresses
+) -> Iterator[tuple[Value, list[Block], Block]]:
+    """Yield each slot that a block reads as another left it, and the blocks that store to it.
+
+    The third item is the last block to overwrite it on every path to those reads, or the entry.
+    """
     stored: dict[Value, list[Block]] = {}
-    lasting = set()
+    overwritten: dict[Value, dict[Block, None]] = defaultdict(dict)
+    readers: dict[Value, list[Block]] = {}
+    # numba-cuda loads each variable where it dies, and does nothing with the value.
+    used = {each for value in graph.values() for each in value.args}
     for block in graph.blocks:
-        overwritten = set()
         for value in block.values:
             if value.op in ("load", "store") and value.args[-1] in addresses:
                 slot, path = addresses[value.args[-1]]
                 if value.op == "store":
                     stored.setdefault(slot, []).append(block)
                 if value.op == "store" and not path:
-                    overwritten.add(slot)
-                elif value.op == "load" and slot not in overwritten:
-                    lasting.add(slot)
-    return {slot: blocks for slot, blocks in stored.items() if slot in lasting}
+                    overwritten[slot][block] = None
+                elif value.op == "load" and value in used and block not in overwritten[slot]:
+                    readers.setdefault(slot, []).append(block)
+    for slot, blocks in stored.items():
+        if slot in readers:
+            first, last = readers[slot][0], readers[slot][-1]
+            above = [x for x in overwritten[slot] if x.first < first.first and x.dominates(last)]
+            yield slot, blocks, above[-1] if above else graph.blocks[0]
 
 
 def _place_phis(graph: Graph, addresses: Addresses) -> dict[Block, dict[Value, Tree]]:
     frontiers = _frontiers(graph)
     phis: dict[Block, dict[Value, Tree]] = {block: {} for block in graph.blocks}
-    for slot, waiting in _stores_that_last(graph, addresses).items():
+    for slot, waiting, top in _stores_that_last(graph, addresses):
         while waiting:
             for join in frontiers[waiting.pop()]:
-                if slot not in phis[join]:
+                # Nothing reads a phi that is not below `top`. Where many paths meet, most are not.
+                if slot not in phis[join] and join is not top and top.dominates(join):
                     phis[join][slot] = _tree_of(slot.data[0], functools.partial(_new_phi, join))
                     waiting.append(join)
     return phis
