@@ -48,6 +48,10 @@ print(json.dumps(changed))
 """
 IMPORT = "import numba_ext as nx\n"
 COMPILE = "nx.compile(lambda x: None, 'void(int32)')"
+LONG_KERNEL = """
+exec("def kernel(x):" + "x[0] += 1;" * 200)
+nx.compile(kernel, "void(int32[:])")
+"""
 BLOCK_ROUTINE = """
 solver = nx.mathdx.Cholesky(8, "float32")
 def kernel(a):
@@ -77,12 +81,23 @@ def listed(triggers):
         ("[getattr(nx, name) for name in nx.__all__]", []),
         ("nx.jit(lambda: None)", [Trigger.KERNEL]),
         (COMPILE, [Trigger.BUILD]),
+        (LONG_KERNEL, [Trigger.BUILD, Trigger.LONG_FUNCTION]),
         ("nx.Library.from_source('__device__ void f() {}')", [Trigger.LIBRARY]),
         (BLOCK_ROUTINE, [Trigger.BUILD, Trigger.LIBRARY, Trigger.BLOCK_ROUTINE]),
         ("nx.install()", [Trigger.INSTALL]),
         ("nx.install(); nx.install(); nx.uninstall()", []),
     ],
-    ids=["import", "names", "jit", "compile", "library", "block routine", "install", "uninstall"],
+    ids=[
+        "import",
+        "names",
+        "jit",
+        "compile",
+        "long kernel",
+        "library",
+        "block routine",
+        "install",
+        "uninstall",
+    ],
 )
 def test_a_way_in_patches_what_the_table_says(action, triggers):
     assert changed_by(action, triggers) == listed([Trigger.IMPORT, *triggers])

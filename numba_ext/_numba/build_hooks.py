@@ -18,6 +18,9 @@ ChooseLowering = Callable[[Any, bool], Any]
 None leaves it to numba-cuda.
 """
 
+_LONG_BYTECODE = 2000
+"""About 50 statements. Below it, numba-cuda's quadratic steps cost less than importing ours."""
+
 _build: ContextVar[tuple[tuple[int, int], ChooseLowering] | None] = ContextVar(
     "build", default=None
 )
@@ -30,6 +33,7 @@ def building(capability: tuple[int, int], choose_lowering: ChooseLowering) -> It
     Patch.CURRENT_DEVICE.wrap(_answering_for_the_build)
     Patch.LOWERING_CLASS.assign({"lowering_class": staticmethod(_start_lowering)})
     Patch.LAUNCH_CONFIGURATION.wrap(_noting_readers)
+    Patch.FUNCTION_LENGTH.wrap(_watching_for_long_functions)
     token = _build.set((capability, choose_lowering))
     try:
         yield
@@ -77,6 +81,17 @@ def _answering_for_the_build(get_current_device: Callable[[], Any]) -> Callable[
         return SimpleNamespace(compute_capability=named) if named else get_current_device()
 
     return get_device
+
+
+def _watching_for_long_functions(interpret: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    def interpret_any_length(interpreter: Any, bytecode: Any) -> Any:
+        if _build.get() and len(bytecode.func_id.code.co_code) >= _LONG_BYTECODE:
+            from numba_ext._numba.linear.steps import replace_steps
+
+            replace_steps(_build.get)
+        return interpret(interpreter, bytecode)
+
+    return interpret_any_length
 
 
 def _noting_readers(native_module: Any) -> Any:

@@ -21,6 +21,7 @@ class Trigger(enum.Enum):
     KERNEL = "nx.jit defines a function"
     BUILD = "nx.jit, nx.compile or nx.export compiles one"
     LOAN = "our first build has numba-cuda import a module, and only until it has"
+    LONG_FUNCTION = "a build of ours meets a long function"
     LIBRARY = "a Library is made, or a block routine is compiled"
     BLOCK_ROUTINE = "a call to a block routine is compiled"
     INSTALL = "nx.install() is called"
@@ -158,6 +159,60 @@ class Patch(enum.Enum):
         "_created_inlined_var_name",
         Trigger.BUILD,
         "The new name of an inlined variable does not tell its own",
+    )
+    FUNCTION_LENGTH = (
+        "numba.cuda.core.interpreter:Interpreter",
+        "interpret",
+        Trigger.BUILD,
+        "It is the first to see each function and callee, and only long ones need the next patches",
+    )
+    LONG_BYTECODE = (
+        "numba.cuda.core.byteflow:Flow",
+        "run",
+        Trigger.LONG_FUNCTION,
+        "It searches a list of all the targets of jumps for each instruction",
+    )
+    LONG_GRAPHS = (
+        "numba.cuda.core.controlflow:CFGraph",
+        "backbone _find_back_edges _find_topo_order",
+        Trigger.LONG_FUNCTION,
+        "They keep a set of blocks for each block, search a list for each edge, and recurse",
+    )
+    LONG_LIFETIMES = (
+        "numba.cuda.core.analysis",
+        "compute_live_map compute_dead_maps compute_live_variables",
+        Trigger.LONG_FUNCTION,
+        "They copy a set of all variables for each block, or sweep all blocks to move on by one",
+    )
+    LONG_SSA = (
+        "numba.cuda.core.ssa",
+        "_run_ssa",
+        Trigger.LONG_FUNCTION,
+        "It rewrites the function for each variable, searches it for each use, and recurses",
+    )
+    LONG_PHI_LIFETIMES = (
+        "numba.cuda.core.postproc:PostProcessor",
+        "run",
+        Trigger.LONG_FUNCTION,
+        "With phis it finds every version live in every block of a loop, and nothing reads that",
+    )
+    LONG_PHIS = (
+        "numba.cuda.core.typed_passes:PreLowerStripPhis",
+        "_strip_phi_nodes",
+        Trigger.LONG_FUNCTION,
+        "It searches a block twice for each copy that it puts there",
+    )
+    LONG_SCOPES = (
+        "numba.cuda.core.untyped_passes",
+        "fixup_var_define_in_scope",
+        Trigger.LONG_FUNCTION,
+        "It looks up every variable for each block, though the blocks share a scope",
+    )
+    LONG_LOWERING = (
+        "numba.cuda.lowering:Lower",
+        "_find_singly_assigned_variable",
+        Trigger.LONG_FUNCTION,
+        "It reads a whole block for each variable in it",
     )
     LINK = (
         "numba.cuda.codegen:CUDACodeLibrary",
