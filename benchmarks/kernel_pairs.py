@@ -621,19 +621,12 @@ def column_moments(x, first, second):
             second[j] += x[i, j] * x[i, j]
 
 
-@pair(
-    (2**10,),
-    (256,),
-    lambda: (
-        [
-            integers(2**18, 16, high=4, dtype=np.uint8),
-            integers(48, high=4, dtype=np.uint8),
-            zeros(2**18, dtype=np.int32),
-        ],
-        [2**18, 48],
-    ),
-    tolerance=0,
-)
+def sequences(*scores, count=2**18, length=48):
+    words, query = (integers(*shape, high=4, dtype=np.uint8) for shape in [(count, 16), (length,)])
+    return [words, query, *scores, zeros(count, dtype=np.int32)], [count, length]
+
+
+@pair((2**10,), (256,), sequences, tolerance=0)
 def edit_distance(words, query, out):
     i = cuda.grid(1)
     if i >= words.shape[0]:
@@ -650,3 +643,159 @@ def edit_distance(words, query, out):
             diagonal = row[j]
             row[j] = best
     out[i] = row[16]
+
+
+@pair((2**10,), (256,), lambda: sequences(2, 1, 2), tolerance=0)
+def local_alignment(words, query, match, mismatch, gap, out):
+    i = cuda.grid(1)
+    if i >= words.shape[0]:
+        return
+    row = cuda.local.array(17, int32)
+    for j in range(17):
+        row[j] = 0
+    highest = 0
+    for k in range(query.size):
+        diagonal = row[0]
+        for j in range(1, 17):
+            score = match if words[i, j - 1] == query[k] else -mismatch
+            best = max(0, diagonal + score, row[j] - gap, row[j - 1] - gap)
+            diagonal = row[j]
+            row[j] = best
+            highest = max(highest, row[j])
+    out[i] = highest
+
+
+def roads(n=1024):
+    a, b = integers(n, n, high=1000), integers(n, n, high=1000)
+    return [a, b, zeros(n, n, dtype=np.int32)], [n]
+
+
+@pair((32, 128), (32, 8), roads, tolerance=0)
+def min_plus(a, b, out):
+    j, i = cuda.grid(2)
+    n = a.shape[0]
+    if i < n and j < n:
+        best = a[i, j]
+        for k in range(n):
+            best = min(best, a[i, k] + b[k, j])
+        out[i, j] = best
+
+
+def fractions(n=2**23):
+    return [integers(n, high=2**30), integers(n, high=2**30), zeros(n, dtype=np.int32)], [n]
+
+
+@pair((2**15,), (256,), fractions, tolerance=0)
+def euclid(x, y, out):
+    i = cuda.grid(1)
+    if i < out.size:
+        a, b = x[i], y[i]
+        while b != 0:
+            a, b = b, a % b
+        out[i] = a
+
+
+def cell_list(side=256, n=2**20):
+    cell = cupy.sort(integers(n, high=side * side))
+    starts = cupy.searchsorted(cell, cupy.arange(side * side + 1)).astype(np.int32)
+    x, y = ((part + uniform(n, high=0.99)).astype(np.float32) for part in divmod(cell, side)[::-1])
+    return [x, y, starts, side, zeros(n)], [n]
+
+
+@pair((2**12,), (256,), cell_list)
+def density_by_cells(x, y, starts, side, out):
+    i = cuda.grid(1)
+    if i >= x.size:
+        return
+    column, row = int32(x[i]), int32(y[i])
+    total = float32(0)
+    for r in range(max(row - 1, 0), min(row + 2, side)):
+        for c in range(max(column - 1, 0), min(column + 2, side)):
+            cell = r * side + c
+            for j in range(starts[cell], starts[cell + 1]):
+                dx, dy = x[j] - x[i], y[j] - y[i]
+                squared = dx * dx + dy * dy
+                if squared < float32(1):
+                    total += float32(1) - squared
+    out[i] = total
+
+
+def groups(count=2**14, n=2**21):
+    group = cupy.sort(integers(n, high=count))
+    starts = cupy.searchsorted(group, cupy.arange(count + 1)).astype(np.int32)
+    return [uniform(n), group, starts, zeros(n, dtype=np.int32)], [n]
+
+
+@pair((2**13,), (256,), groups, tolerance=0)
+def nearest_in_group(x, group, starts, out):
+    i = cuda.grid(1)
+    if i < x.size:
+        best, nearest = float32(math.inf), -1
+        for j in range(starts[group[i]], starts[group[i] + 1]):
+            distance = abs(x[j] - x[i])
+            if j != i and distance < best:
+                best, nearest = distance, j
+        out[i] = nearest
+
+
+def tridiagonal(n=32, count=2**19):
+    lower, upper, right = (uniform(n, count) for _ in range(3))
+    return [lower, uniform(n, count, low=3, high=4), upper, right, zeros(n, count)], [n, count]
+
+
+@pair((2**11,), (256,), tridiagonal)
+def thomas(lower, middle, upper, right, out):
+    s = cuda.grid(1)
+    n, count = middle.shape
+    if s >= count:
+        return
+    c, d = cuda.local.array(32, float32), cuda.local.array(32, float32)
+    c[0], d[0] = upper[0, s] / middle[0, s], right[0, s] / middle[0, s]
+    for i in range(1, n):
+        pivot = middle[i, s] - lower[i, s] * c[i - 1]
+        c[i] = upper[i, s] / pivot
+        d[i] = (right[i, s] - lower[i, s] * d[i - 1]) / pivot
+    x = d[n - 1]
+    out[n - 1, s] = x
+    for i in range(n - 2, -1, -1):
+        x = d[i] - c[i] * x
+        out[i, s] = x
+
+
+def stereo_images(side=1024):
+    left, right = (integers(side, side, high=256, dtype=np.uint8) for _ in range(2))
+    return [left, right, 32, zeros(side, side, dtype=np.int32)], [side, side]
+
+
+@pair((32, 128), (32, 8), stereo_images, tolerance=0)
+def disparity(left, right, shifts, out):
+    x, y = cuda.grid(2)
+    h, w = left.shape
+    if not (2 <= y < h - 2 and shifts + 2 <= x < w - 2):
+        return
+    lowest, chosen = 1 << 30, 0
+    for shift in range(shifts):
+        cost = 0
+        for dy in range(-2, 3):
+            for dx in range(-2, 3):
+                cost += abs(int32(left[y + dy, x + dx]) - int32(right[y + dy, x + dx - shift]))
+        if cost < lowest:
+            lowest, chosen = cost, shift
+    out[y, x] = chosen
+
+
+def messages(count=2**19, length=32):
+    data = integers(count, length, high=256, dtype=np.uint8)
+    return [data, zeros(count, dtype=np.uint32)], [count, length]
+
+
+@pair((2**11,), (256,), messages, tolerance=0)
+def crc32(data, out):
+    i = cuda.grid(1)
+    if i < data.shape[0]:
+        crc = 0xFFFFFFFF
+        for byte in data[i]:
+            crc ^= byte
+            for _ in range(8):
+                crc = (crc >> 1) ^ 0xEDB88320 if crc & 1 else crc >> 1
+        out[i] = crc ^ 0xFFFFFFFF

@@ -430,3 +430,115 @@ extern "C" __global__ void edit_distance(const unsigned char* __restrict__ words
     }
     out[i] = row[16];
 }
+
+extern "C" __global__ void local_alignment(const unsigned char* __restrict__ words, const unsigned char* __restrict__ query,
+                                           int match, int mismatch, int gap, int* __restrict__ out, int n, int m) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i >= n) return;
+    int row[17], highest = 0;
+    for (int j = 0; j < 17; j++) row[j] = 0;
+    for (int k = 0; k < m; k++) {
+        int diagonal = row[0];
+        for (int j = 1; j < 17; j++) {
+            int score = words[i * 16 + j - 1] == query[k] ? match : -mismatch;
+            int best = max(max(max(0, diagonal + score), row[j] - gap), row[j - 1] - gap);
+            diagonal = row[j];
+            row[j] = best;
+            highest = max(highest, row[j]);
+        }
+    }
+    out[i] = highest;
+}
+
+extern "C" __global__ void min_plus(const int* __restrict__ a, const int* __restrict__ b, int* __restrict__ out, int n) {
+    int j = blockIdx.x * blockDim.x + threadIdx.x, i = blockIdx.y * blockDim.y + threadIdx.y;
+    if (i >= n || j >= n) return;
+    int best = a[i * n + j];
+    for (int k = 0; k < n; k++) best = min(best, a[i * n + k] + b[k * n + j]);
+    out[i * n + j] = best;
+}
+
+extern "C" __global__ void euclid(const int* __restrict__ x, const int* __restrict__ y, int* __restrict__ out, int n) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i >= n) return;
+    int a = x[i], b = y[i];
+    while (b != 0) {
+        int rest = a % b;
+        a = b, b = rest;
+    }
+    out[i] = a;
+}
+
+extern "C" __global__ void density_by_cells(const float* __restrict__ x, const float* __restrict__ y, const int* __restrict__ starts,
+                                            int side, float* __restrict__ out, int n) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i >= n) return;
+    int column = x[i], row = y[i];
+    float total = 0;
+    for (int r = max(row - 1, 0); r < min(row + 2, side); r++)
+        for (int c = max(column - 1, 0); c < min(column + 2, side); c++) {
+            int cell = r * side + c;
+            for (int j = starts[cell]; j < starts[cell + 1]; j++) {
+                float dx = x[j] - x[i], dy = y[j] - y[i], squared = dx * dx + dy * dy;
+                if (squared < 1.0f) total += 1.0f - squared;
+            }
+        }
+    out[i] = total;
+}
+
+extern "C" __global__ void nearest_in_group(const float* __restrict__ x, const int* __restrict__ group, const int* __restrict__ starts,
+                                            int* __restrict__ out, int n) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i >= n) return;
+    float best = INFINITY;
+    int nearest = -1;
+    for (int j = starts[group[i]]; j < starts[group[i] + 1]; j++) {
+        float distance = fabsf(x[j] - x[i]);
+        if (j != i && distance < best) best = distance, nearest = j;
+    }
+    out[i] = nearest;
+}
+
+extern "C" __global__ void thomas(const float* __restrict__ lower, const float* __restrict__ middle, const float* __restrict__ upper,
+                                  const float* __restrict__ right, float* __restrict__ out, int n, int count) {
+    int s = blockIdx.x * blockDim.x + threadIdx.x;
+    if (s >= count) return;
+    float c[32], d[32];
+    c[0] = upper[s] / middle[s], d[0] = right[s] / middle[s];
+    for (int i = 1; i < n; i++) {
+        float pivot = middle[i * count + s] - lower[i * count + s] * c[i - 1];
+        c[i] = upper[i * count + s] / pivot;
+        d[i] = (right[i * count + s] - lower[i * count + s] * d[i - 1]) / pivot;
+    }
+    float x = d[n - 1];
+    out[(n - 1) * count + s] = x;
+    for (int i = n - 2; i >= 0; i--) {
+        x = d[i] - c[i] * x;
+        out[i * count + s] = x;
+    }
+}
+
+extern "C" __global__ void disparity(const unsigned char* __restrict__ left, const unsigned char* __restrict__ right, int shifts,
+                                     int* __restrict__ out, int h, int w) {
+    int x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y;
+    if (y < 2 || y >= h - 2 || x < shifts + 2 || x >= w - 2) return;
+    int lowest = 1 << 30, chosen = 0;
+    for (int shift = 0; shift < shifts; shift++) {
+        int cost = 0;
+        for (int dy = -2; dy < 3; dy++)
+            for (int dx = -2; dx < 3; dx++) cost += abs(left[(y + dy) * w + x + dx] - right[(y + dy) * w + x + dx - shift]);
+        if (cost < lowest) lowest = cost, chosen = shift;
+    }
+    out[y * w + x] = chosen;
+}
+
+extern "C" __global__ void crc32(const unsigned char* __restrict__ data, unsigned* __restrict__ out, int n, int m) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i >= n) return;
+    unsigned crc = 0xFFFFFFFF;
+    for (int k = 0; k < m; k++) {
+        crc ^= data[i * m + k];
+        for (int bit = 0; bit < 8; bit++) crc = crc & 1 ? (crc >> 1) ^ 0xEDB88320 : crc >> 1;
+    }
+    out[i] = crc ^ 0xFFFFFFFF;
+}
