@@ -10,6 +10,17 @@ from numba_ext._abi import array_fields
 
 _REGISTER = re.compile(r'call i32 @"llvm\.nvvm\.read\.ptx\.sreg\.([\w.]+)"\(\)')
 _FOR_THE_GPU = re.compile(r'^(target |!nvvm|@"llvm\.used").*', re.MULTILINE)
+_DIVISION = re.compile(r"= (sdiv|srem) i64 (\S+), (\S+)$", re.MULTILINE)
+# numba-cuda divides the lowest int64 by -1 to count a range. A GPU wraps around, and a CPU traps.
+_WRAPPING_DIVISION = """
+define private i64 @{op}(i64 %a, i64 %b) {{
+  %negates = icmp eq i64 %b, -1
+  %minus = sub i64 0, %a
+  %dividend = select i1 %negates, i64 %minus, i64 %a
+  %divisor = select i1 %negates, i64 1, i64 %b
+  %result = {op} i64 %dividend, %divisor
+  ret i64 %result
+}}"""
 
 
 def registers_of(launch):
@@ -31,6 +42,12 @@ def fields_of(arguments):
     return fields
 
 
+def _wrapping_around(text):
+    # Even unoptimised, LLVM takes numba-cuda's word that abs(a - b) does not wrap around.
+    text = _DIVISION.sub(r"= call i64 @\1(i64 \2, i64 \3)", text.replace(" nsw ", " "))
+    return text + "".join(_WRAPPING_DIVISION.format(op=op) for op in ("sdiv", "srem"))
+
+
 class HostKernel:
     """With `optimises`, LLVM acts on every promise in the IR, as NVVM does."""
 
@@ -42,8 +59,7 @@ class HostKernel:
         whole = binding.parse_assembly("\n".join(f"@{x} = global i32 0" for x in names))
         for text in lowered.modules:
             text = _REGISTER.sub(r"load i32, i32* @\1", _FOR_THE_GPU.sub("", text))
-            # Even unoptimised, LLVM takes numba-cuda's word that abs(a - b) does not wrap around.
-            text = text if optimises else text.replace(" nsw ", " ")
+            text = text if optimises else _wrapping_around(text)
             declared = "".join(f"\n@{name} = external global i32" for name in names)
             whole.link_in(binding.parse_assembly(text + declared))
         whole.verify()
