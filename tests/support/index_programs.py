@@ -168,8 +168,12 @@ class _Writer:
         tally = [f"    {counter} += 1", f"    {name} += {rng.choice([1, -1, 2**28, 2**30, z])}"]
         first, reading = f"held[1] = {x} % (2 * a.size) - a.size", f"    {name} ^= a[{counter}]"
         pair = f"held[0], held[1] = {x}, {y}", f"{name}, {counter} = held[0], held[1]"
+        slip = rng.choice([0, 0, 1])  # With 1, the index that follows can just be negative.
+        near = f"    out[7] += pick(a, {name} - {counter} - {slip})"
         return rng.choice(
             [
+                [f"for {counter} in range(min({name} + 1, {x})):", near, *burn],
+                [f"for {counter} in range(-n, n + 1):", *burn, f"    if {name} < n: break", near],
                 [f"for {counter} in range({x}, {y}, {step}):", *burn],
                 [f"for {counter} in range({x}):", *burn],
                 [f"for {counter} in range(np.int32({x}), np.int32({y})):", *burn],

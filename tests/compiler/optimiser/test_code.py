@@ -170,6 +170,36 @@ def test_a_loop_is_not_copied_where_threads_could_part(function):
     assert (copies(function), copies(row_by_range)) == (1, 2)
 
 
+def inside_a_border(a, out, r, slip):
+    i = cuda.grid(1)
+    if r <= i < a.size - r:
+        for d in range(-r, r + 1):
+            out[i] += a[i + d - slip]
+
+
+def inside_a_flat_border(a, out, r, slip):
+    x, y = cuda.grid(2)
+    if r <= x and r <= y:
+        for i in range(-r, r + 1):
+            for j in range(-r, r + 1):
+                out[x] += a[(y + i) * out.size + x + j - slip]
+
+
+def causal_filter(a, out, r, slip):
+    i = cuda.grid(1)
+    for k in range(min(i + 1, r)):
+        out[i] += a[i - k - slip]
+
+
+@pytest.mark.parametrize("function", [inside_a_border, inside_a_flat_border, causal_filter])
+@pytest.mark.parametrize("slip", [0, 1])
+def test_tests_and_bounds_together_show_that_an_index_is_not_negative(function, slip):
+    helper = cuda.jit(function, device=True)
+    build = best_build(lambda a, out, r: helper(a, out, r, slip), "void(f4[::1], f4[::1], i8)")
+    operands = build.lowered.draft.program.intervals(build.assumptions).operands
+    assert sum(spans[0][0] < 0 for x, spans in operands.items() if x.op == "wrap") == slip
+
+
 def test_an_index_that_flips_is_not_negative():
     def ping_pong(a, out):
         side = 0

@@ -9,25 +9,12 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from numba_ext.compiler.passes.optimiser import spans
-from numba_ext.compiler.passes.optimiser.graph import BOOLEAN, Graph, Value, integer
+from numba_ext.compiler.passes.optimiser.graph import BOOLEAN, Graph, Value, integer, order_of
 from numba_ext.compiler.passes.optimiser.intervals import Intervals
 from numba_ext.compiler.passes.optimiser.lines import Lines
 from numba_ext.compiler.passes.optimiser.spans import INT32, Span, within
 
 _MOST_DEPTH = 4
-
-
-def _order_of(value: Value) -> str | None:
-    """Return "slt" for the minimum of two int64s, "sgt" for the maximum, and None for all else."""
-    if value.op != "select" or value.bits != 64:
-        return None
-    test, *arms = (each.latest() for each in value.args)
-    if test.op != "icmp" or test.data not in ("slt", "sle", "sgt", "sge"):
-        return None
-    compared = [each.latest() for each in test.args]
-    if arms not in (compared, compared[::-1]):
-        return None
-    return "slt" if (test.data[1] == "l") == (arms == compared) else "sgt"
 
 
 def share_terms(graph: Graph) -> bool:
@@ -36,7 +23,7 @@ def share_terms(graph: Graph) -> bool:
     for block in graph.blocks:
         values, block.values = block.values, []
         for value in values:
-            if (order := _order_of(value)) and _regroup(value, order, block.values):
+            if (order := order_of(value)) and _regroup(value, order, block.values):
                 has_changed = True
             else:
                 block.values.append(value)
@@ -72,7 +59,7 @@ def _regroup(extreme: Value, order: str, earlier: list[Value]) -> bool:
 
 
 def _candidates(value: Value, order: str, depth: int) -> Iterator[Value]:
-    if depth < _MOST_DEPTH and _order_of(value) == order:
+    if depth < _MOST_DEPTH and order_of(value) == order:
         for arm in value.args[:0:-1]:
             yield from _candidates(arm.latest(), order, depth + 1)
     else:
@@ -118,7 +105,7 @@ class Extremes:
         self._plans: dict[Value, _Plan] = {}
         self._results: dict[Value, _Split] = {}
         for value in intervals.operands:
-            if (order := _order_of(value)) and (test := value.args[0]) in intervals.operands:
+            if (order := order_of(value)) and (test := value.args[0]) in intervals.operands:
                 compared = intervals.operands[test]
                 if not spans.fits_32_bits(spans.hull(compared)):
                     self._plan(value, order, *map(self._split, test.args, compared))

@@ -11,7 +11,7 @@ Terms = frozenset[tuple[Value, int]]
 Sum = tuple[Terms, int]
 """Values times their factors, and a constant. Nothing in it wraps around."""
 
-_MOST_TERMS = 4
+_MOST_TERMS, _MOST_STEPS, _MOST_RELATIONS = 4, 3, 4
 _NO_TERMS: Terms = frozenset()
 
 
@@ -35,6 +35,8 @@ class Facts:
         """What holds of each value wherever it is used."""
         self._sums: dict[Value, Sum] = {}
         self._bounds: dict[Terms, Span] = {}
+        self._relations: dict[tuple[Value, bool], list[Terms]] = {}
+        """For a value and a sign, the sums with it and others that have a bound, oldest first."""
         self._undo: list[tuple[Terms, Span | None]] = []
 
     def sum_of(self, value: Value) -> Sum:
@@ -70,6 +72,20 @@ class Facts:
             low, high = _tightened((low, high), (bound[0] + total[1], bound[1] + total[1]))
         return _tightened(known, (low, high)) if known else (low, high)
 
+    def is_never_negative(self, total: Sum, steps: int = _MOST_STEPS) -> bool:
+        """Whether that follows from a chain of bounds: ``i + d``, if ``i >= r`` and ``d >= -r``."""
+        if self.of_sum(total)[0] >= 0:
+            return True
+        for value, times in total[0] if steps else ():
+            for terms in self._relations.get((value, times > 0), [])[-_MOST_RELATIONS:]:
+                excess = terms, -self._bounds[terms][0]
+                factor, remainder = divmod(times, dict(terms)[value])
+                rest = combined(total, excess, -factor)
+                is_simpler = not remainder and len(rest[0]) <= len(total[0])
+                if is_simpler and self.is_never_negative(rest, steps - 1):
+                    return True
+        return False
+
     def bound(self, total: Sum, span: Span) -> None:
         """Note that a sum is in a span, from here until `forget`."""
         terms, constant = total
@@ -80,6 +96,8 @@ class Facts:
             old = self._bounds.get(key)
             self._undo.append((key, old))
             self._bounds[key] = _tightened(old, new) if old else new
+            for value, times in key if len(key) > 1 and not old else ():
+                self._relations.setdefault((value, times > 0), []).append(key)
 
     def mark(self) -> int:
         return len(self._undo)
@@ -92,6 +110,8 @@ class Facts:
                 self._bounds[key] = old
             else:
                 del self._bounds[key]
+                for value, times in key if len(key) > 1 else ():
+                    self._relations[value, times > 0].pop()
 
     @contextlib.contextmanager
     def briefly(self) -> Iterator[None]:

@@ -90,6 +90,19 @@ def integer(bits: int, number: int) -> Value:
     return _integer(bits, number & 1 if bits == 1 else (number + half) % (2 * half) - half)
 
 
+def order_of(value: Value) -> str | None:
+    """Return "slt" for the minimum of two int64s, "sgt" for the maximum, and None for all else."""
+    if value.op != "select" or value.bits != 64:
+        return None
+    test, *arms = (each.latest() for each in value.args)
+    if test.op != "icmp" or test.data not in ("slt", "sle", "sgt", "sge"):
+        return None
+    compared = [each.latest() for each in test.args]
+    if arms not in (compared, compared[::-1]):
+        return None
+    return "slt" if (test.data[1] == "l") == (arms == compared) else "sgt"
+
+
 class Block:
     """`end` is a jump, branch, switch, ret or unreachable. A branch's first target is for true."""
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Set
 from numba_ext.compiler.assumptions import MOST_BLOCKS, SMALL
 from numba_ext.compiler.passes.optimiser import spans
 from numba_ext.compiler.passes.optimiser.facts import Facts, combined, scaled
-from numba_ext.compiler.passes.optimiser.graph import Block, Graph, Value
+from numba_ext.compiler.passes.optimiser.graph import Block, Graph, Value, order_of
 from numba_ext.compiler.passes.optimiser.spans import INT32, UINT32, Span, whole, within
 
 _REGISTERS: dict[str, Span] = {
@@ -19,6 +19,7 @@ _REGISTERS: dict[str, Span] = {
 _SMALL_REGISTERS = {**_REGISTERS, "ctaid.x": (0, MOST_BLOCKS - 1), "nctaid.x": (1, MOST_BLOCKS)}
 _SMALL_PRODUCTS = {("ctaid.x", "ntid.x"): (0, SMALL - 1), ("nctaid.x", "ntid.x"): (1, SMALL)}
 _OPPOSITE = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt", "eq": "ne", "ne": "eq"}
+_GAINS_BY_SIGN = ("wrap", "mul", "floordiv", "mod")
 _FAR = 1 << 256
 _DIFFERENCES = {"lt": (-_FAR, -1), "le": (-_FAR, 0), "gt": (1, _FAR), "ge": (0, _FAR), "eq": (0, 0)}
 """What each comparison says of its left side minus its right."""
@@ -154,6 +155,9 @@ class Intervals:
             ]
         elif value.bits and args and all(each.bits for each in args) and op != "in_range":
             operands = self.operands[value] = list(map(facts.of, args))
+            for side, (low, high) in enumerate(operands if op in _GAINS_BY_SIGN else ()):
+                if low < 0 <= high and facts.is_never_negative(facts.sum_of(args[side])):
+                    operands[side] = 0, high
             span = self._evaluate(value, operands)
             if span and within(span, whole(value.bits)):
                 facts.spans[value] = span
@@ -170,6 +174,9 @@ class Intervals:
                 self._assume(condition, bool(truth))
                 found.append(facts.of(arms[1 - truth]))
         facts.spans[value] = spans.hull(found)
+        if order := order_of(value):
+            for arm in (each for each in arms if each.op != "integer"):
+                facts.bound(facts.difference(value, arm), _DIFFERENCES[order[1] + "e"])
 
     def _evaluate(self, value: Value, operands: list[Span]) -> Span | None:
         """Return what an operation gives, as if nothing wrapped around."""
