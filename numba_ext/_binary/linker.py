@@ -65,7 +65,7 @@ def run_linker(
         write("log.txt", log)
         raise LinkerFailure(log) from None
     log = linker.get_info_log()
-    code = negations.as_subtractions(code.rstrip(b"\0")) if output == "ptx" else code
+    code = negations.respelled(code.rstrip(b"\0")) if output == "ptx" else code
     write(f"output.{output}", code)
     write("log.txt", log.rstrip("\0"))
     return code, log

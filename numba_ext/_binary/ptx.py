@@ -129,6 +129,10 @@ class Ptx:
         head = rf"(\.entry\s+{re.escape(entry)}\s*\([^()]*\))(?![^{{]*\.maxntid)"
         return Ptx(re.sub(head, rf"\1\n.maxnreg {registers}", self.text))
 
+    def without_opening(self) -> "Ptx":
+        """Drop the lines that give its version, target and address size, as NVVM writes them."""
+        return Ptx(re.sub(r"(?m)^\.(?:version|target|address_size)\s.*", "", self.text, count=3))
+
     def without_unused_variables(self) -> "Ptx":
         """Drop the C++ variables that nothing here uses, and that no other module can need."""
         uses = collections.Counter(re.findall(r"\b_Z\w+", self.text))

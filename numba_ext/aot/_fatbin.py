@@ -4,15 +4,12 @@ import warnings
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from cuda import core
-
 from numba_ext._binary import nvfatbin
 from numba_ext._binary.linker import KEEP_UNUSED, LinkerFailure, run_linker
 from numba_ext._binary.pieces import Piece
 from numba_ext._binary.ptx import Ptx
 from numba_ext._binary.symbol_tables import symbols_of
 from numba_ext._errors import Error, LinkError
-from numba_ext._numba.llvm_modules import module_that_keeps
 from numba_ext._toolchain.architectures import check_arch, supported_capabilities
 from numba_ext._toolchain.dumps import Dump
 from numba_ext._toolchain.targets import Arch, Target
@@ -21,6 +18,7 @@ from numba_ext.aot._kernel import ExportedKernel, require_free
 from numba_ext.compiler.passes.debug_info import repair_debug_tables
 from numba_ext.compiler.pipeline import Build
 from numba_ext.linking import diagnosis
+from numba_ext.linking.whole_programs import as_ltoir
 
 _BLACKWELL = 12
 _OPEN = ("undefined", "weak")
@@ -126,25 +124,12 @@ def _link(
     arch = next(iter(builds.values())).arch
     target, dump = Target(arch, lineinfo=program.has_lines), Dump(name, arch)
     dump.step("join")("program.ptx", bytes(program.body))
+    joined = as_ltoir(name, program.body, arch)
     try:
-        code, _ = run_linker([_as_ltoir(name, program, arch), *cubins], target, "cubin", dump=dump)
+        code, _ = run_linker([joined, *cubins], target, "cubin", dump=dump)
     except LinkerFailure as failure:
         for build in builds.values():
             _ = build.cubin  # One kernel's own fault gets a better message this way.
         error = diagnosis.explain(name, arch, str(failure), cubins, [])
         raise LinkError(f"{error}\nEach kernel links alone, so export them apart.") from None
     return repair_debug_tables(name, code, target)
-
-
-def _as_ltoir(name: str, program: _joining.Program, arch: str) -> Piece:
-    """Wrap the program's PTX in LTO-IR, so that it is assembled as a whole program.
-
-    nvJitLink assembles bare PTX as one part of a program, which can treble a kernel's
-    registers. LTO passes a module's assembly through.
-    """
-    escaped = program.body.text.replace("\\", "\\5C").replace('"', "\\22")
-    lines = (f'module asm "{line}"' for line in escaped.split("\n"))
-    options = core.ProgramOptions(name=name, arch=arch, link_time_optimization=True)
-    source = "\n".join([module_that_keeps([]), *lines]).encode(errors="surrogateescape")
-    code = core.Program(source, "nvvm", options).compile("ltoir").code
-    return Piece.of(name, "ltoir", arch, bytes(code))

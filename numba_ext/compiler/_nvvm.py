@@ -46,7 +46,7 @@ def run_nvvm(
     except Exception as error:  # cuda.core's error classes are private.
         write("log.txt", str(error))
         raise Error(f"NVVM cannot compile {title} for {target.arch}:\n{error}") from error
-    code = negations.as_subtractions(code) if output == "ptx" else code
+    code = negations.respelled(code) if output == "ptx" else code
     write(f"output.{output}", code)
     if messages := log.getvalue().strip("\0 \n"):
         write("log.txt", messages)

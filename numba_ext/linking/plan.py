@@ -96,8 +96,11 @@ class Plan:
         if len(fixed) < len(pieces) and negations.may_have_lost_one(code):
             # LTO runs the assembler itself, so its PTX can be mended only in a link of its own.
             mended = self.as_ptx(pieces, *([KEEP_UNUSED] if fixed else []))
-            if negations.has_subtractions(mended.data):
-                return self._in_few_registers([mended, *fixed])
+            if negations.is_respelled(mended.data):
+                from numba_ext.linking.whole_programs import as_ltoir
+
+                whole = as_ltoir(self._title, mended.ptx.without_opening(), self._target.arch)
+                return self._in_few_registers([whole, *fixed])
         return code, log
 
     def _in_few_registers(self, pieces: Sequence[Piece]) -> tuple[bytes, str]:

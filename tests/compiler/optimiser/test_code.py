@@ -4,6 +4,8 @@ import re
 
 import numpy as np
 import pytest
+from host_runs import HostKernel
+from index_programs import Launch
 from llvmlite import ir
 from numba import cuda
 from numba.cuda import types
@@ -161,6 +163,24 @@ def around_a_centre(ptr, a, out):
         out[0] += a[cuda.grid(1) + j]
 
 
+def test_a_range_may_outlive_a_loop_from_a_loaded_start():
+    def kernel(ptr, a, out):
+        j = ptr[0]
+        while True:
+            steps = enumerate(range(j & 3))
+            out[0] += a[j]
+            j += 1
+            if j >= ptr[1]:
+                break
+        for count, step in steps:
+            out[1] += 10 * count + step
+
+    arguments = np.array([-2, 4], np.int32), np.arange(1, 6), np.zeros(2, np.int64)
+    build = best_build(kernel, "void(i4[::1], i8[::1], i8[::1])")
+    HostKernel(build.lowered, optimises=True).run(Launch(None, arguments, 1, 1))
+    assert arguments[2].tolist() == [19, 33]
+
+
 @pytest.mark.parametrize("function", [with_a_barrier, checking_its_index, around_a_centre])
 def test_a_loop_is_not_copied_where_threads_could_part(function):
     def copies(function):
@@ -253,6 +273,15 @@ def test_sums_into_arrays_stay_in_registers():
 
     ptx = best_build(moments, "void(f4[::1], f4[::1], f4[::1])").ptx
     assert re.findall(r"ld\.global(\.nc)?", ptx).count("") == 2
+
+
+def test_a_local_array_is_cleared_16_bytes_at_a_time():
+    def kernel(a, out):
+        table = cuda.local.array(32, np.float32)
+        table[a.size] = 1
+        out[0] = table[out.size]
+
+    assert len(re.findall(r"st\.local\.(?:v4\.\w32|v2\.\w64)", best_build(kernel).ptx)) == 8
 
 
 def test_calls_share_local_memory():

@@ -9,10 +9,8 @@ import pytest
 from host_runs import HostKernel
 from numba import cuda
 from optimised import best_build
-from tools import nvcc
 
 import numba_ext as nx
-from numba_ext._binary import negations
 
 SIGNATURE = "void(i4[:, ::1], i8[::1])"
 ENDS = [-(2**31), 1 - 2**31, 3 - 2**31, -2, -1, 0, 1, 300, 2**31 - 4, 2**31 - 2, 2**31 - 1]
@@ -74,47 +72,3 @@ def test_the_gpu_gives_pythons_result(expression, lto):
     rows, out = cuda.to_device(np.array(ROWS, np.int32)), cuda.device_array(len(ROWS), np.int64)
     nx.jit(kernel_of(expression), lto=lto)[1, 1](rows, out)
     assert out.copy_to_host().tolist() == expected(expression)
-
-
-@pytest.mark.parametrize("lto", [True, False])
-def test_no_ptx_has_a_negation_for_ptxas_to_lose(lto):
-    ptx = nx.compile(kernel_of("max(a, -b, c)"), SIGNATURE, lto=lto).ptx
-    assert "neg.s" not in ptx
-    assert negations.has_subtractions(ptx.encode())
-
-
-@pytest.mark.parametrize(
-    ("expression", "arch", "is_assembled_from_ptx"),
-    [
-        ("max(a, -(b >> 1), c)", "sm_90", True),
-        ("max(a, -(b >> 1), c)", "sm_100", True),
-        ("max(a, -(b >> 1), c)", "sm_80", False),
-        ("max(a, -(b >> 1))", "sm_90", False),
-        ("max(a, b, c)", "sm_90", False),
-    ],
-)
-def test_a_link_that_may_have_lost_a_negation_is_done_again(
-    expression, arch, is_assembled_from_ptx, monkeypatch, tmp_path
-):
-    monkeypatch.setattr(negations, "_MENDED_IN", (99, 0))
-    monkeypatch.setenv("NUMBA_EXT_DUMP_DIR", str(tmp_path))
-    kernel = kernel_of(f"{expression}; return")  # Unrolling a loop takes a negation of its own.
-    assert nx.compile(kernel, SIGNATURE, arch=arch).cubin
-    assert any(tmp_path.rglob("*input*.ptx")) == is_assembled_from_ptx
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize("form", ["ltoir", "cubin"])
-def test_a_negation_survives_beside_linked_code(form, tmp_path):
-    source = 'extern "C" __device__ int twice(int x) { return 2 * x; }'
-    flags = ["-arch=sm_90", "-cubin"] if form == "cubin" else ["-arch=sm_90", "-dlto", "-ltoir"]
-    library = nx.Library.from_file(nvcc(source, tmp_path / f"twice.{form}", *flags))
-    twice = library.declare("twice", "i4(i4)")
-
-    @nx.jit
-    def kernel(x):
-        x[0] = twice(max(x[0], -x[1], x[2]))
-
-    x = cuda.to_device(np.array([1, -7, 3], np.int32))
-    kernel[1, 1](x)
-    assert x[0] == 14

@@ -108,7 +108,7 @@ class Extremes:
             if (order := order_of(value)) and (test := value.args[0]) in intervals.operands:
                 compared = intervals.operands[test]
                 if not spans.fits_32_bits(spans.hull(compared)):
-                    self._plan(value, order, *map(self._split, test.args, compared))
+                    self._try_to_narrow(value, order, *map(self._split, test.args, compared))
 
     def __contains__(self, value: Value) -> bool:
         return value in self._plans
@@ -125,15 +125,16 @@ class Extremes:
         base, offset = (0, 1) if is_first_wider else (1, 0)
         return _Split(value, terms[base], value.args[offset], "add", terms[offset])
 
-    def _plan(self, extreme: Value, order: str, one: _Split, other: _Split) -> None:
+    def _try_to_narrow(self, extreme: Value, order: str, one: _Split, other: _Split) -> None:
         if not within(spans.hull((one.base, other.base, one.reach, other.reach)), INT32):
             return
-        best, harmless = (min, (0, INT32[1])) if order == "slt" else (max, (INT32[0], 0))
+        # A clamp is exact for gaps that can only overflow on the side that loses.
+        best, losing = (min, (0, INT32[1])) if order == "slt" else (max, (INT32[0], 0))
         for needs_clamp in False, True:
             for kept, moved in (one, other), (other, one):
                 gap = spans.sub(moved.reach, kept.reach)
                 shifted = spans.add(moved.base, gap)
-                if within(gap, harmless) if needs_clamp else within(shifted, INT32):
+                if within(gap, losing) if needs_clamp else within(shifted, INT32):
                     base = best(kept.base[0], shifted[0]), best(kept.base[1], shifted[1])
                     self._plans[extreme] = _Plan(order, kept, moved, needs_clamp)
                     self._results[extreme] = kept._replace(value=extreme, base=base)

@@ -38,10 +38,12 @@ class _Copy(NamedTuple):
 def guard_loops(graph: Graph) -> None:
     copies: list[_Copy] = []
     taken: set[Block] = set()
+    tests = ((block, x) for block in graph.blocks for x in block.values if x.op == "in_range")
+    counted_by = {test.args[2]: block for block, test in tests}
     for header, limits in reversed(_limits_by_loop(graph).items()):  # Inner loops come first.
         loop = header.loop()
         exits = [(x, target) for x in loop for target in x.targets if target not in loop]
-        if len(exits) == 1 and taken.isdisjoint(loop) and _may_be_copied(loop):
+        if len(exits) == 1 and taken.isdisjoint(loop) and _may_be_copied(loop, counted_by):
             taken |= loop
             copies.append(_guard(header, loop, *exits[0], limits))
     if copies:
@@ -70,7 +72,7 @@ def _limits_by_loop(graph: Graph) -> dict[Block, list[_Limit]]:
     limits: dict[Block, list[_Limit]] = {}
     for phi, header in loaded.items():
         start = phi.incoming(header.parent)
-        if phi in indices and _counts_up(phi, header):
+        if phi in indices and _may_count_up(phi, header):
             ranges = (x.args[2] for x in header.values if x.op == "in_range" and x.args[1] is phi)
             ends = start, *(trips.args[1] for trips in ranges)
             limits.setdefault(header, []).extend((each, SMALL) for each in ends)
@@ -79,7 +81,7 @@ def _limits_by_loop(graph: Graph) -> dict[Block, list[_Limit]]:
     return limits
 
 
-def _counts_up(phi: Value, header: Block) -> bool:
+def _may_count_up(phi: Value, header: Block) -> bool:
     later = (phi.incoming(latch) for latch in header.latches())
     return all(x.op == "add" and x.args[0] is phi and not _is_negative(x.args[1]) for x in later)
 
@@ -104,9 +106,12 @@ def _counter_in(index: Value, depth: int) -> Value:
     return index
 
 
-def _may_be_copied(loop: set[Block]) -> bool:
-    """Threads in different copies would not meet at the same barrier or shuffle."""
+def _may_be_copied(loop: set[Block], counted_by: dict[Value, Block]) -> bool:
+    """`counted_by` has the header that tests each `trips`, and cannot take a phi in its place."""
     values = [value for block in loop for value in block.values]
+    if any(counted_by[x] not in loop for x in values if x in counted_by):
+        return False
+    # Threads in different copies would not meet at the same barrier or shuffle.
     return len(values) <= _MOST_COPIED and not any(
         x.op in ("call", "alloca") or (synchronises(x) and not is_atomic(x)) for x in values
     )
