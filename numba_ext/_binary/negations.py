@@ -9,6 +9,8 @@ from collections import defaultdict
 
 from cuda.bindings import nvjitlink
 
+from numba_ext._binary.elf import read_elf
+
 _MENDED_IN = (13, 4)
 _NAME = rb"[\w$%.]+"
 _NEGATION = re.compile(
@@ -57,7 +59,14 @@ def _candidates_in(ptx: bytes) -> set[bytes]:
 
 
 def may_have_lost_one(cubin: bytes) -> bool:
-    """Whether a cubin that has just been linked may have the fault. Data can look like it too."""
-    starts = zip(cubin[::_INSTRUCTION_BYTES], cubin[1::_INSTRUCTION_BYTES], strict=False)
-    is_joined = (low == _VIMNMX3 and high & 0xE and not high & 1 for low, high in starts)
-    return nvjitlink.version() < _MENDED_IN and any(is_joined)
+    """Whether a cubin that has just been linked has a VIMNMX3 from a ptxas with the fault."""
+    # The look at the whole file spares most kernels the import of an ELF reader.
+    if nvjitlink.version() >= _MENDED_IN or not _has_vimnmx3(cubin):
+        return False
+    sections = read_elf("a new cubin", cubin).sections
+    return any(_has_vimnmx3(x.data) for x in sections if x.name.startswith(".text."))
+
+
+def _has_vimnmx3(code: bytes | memoryview) -> bool:
+    starts = zip(code[::_INSTRUCTION_BYTES], code[1::_INSTRUCTION_BYTES], strict=False)
+    return any(low == _VIMNMX3 and high & 0xE and not high & 1 for low, high in starts)

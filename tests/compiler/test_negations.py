@@ -80,6 +80,12 @@ def test_a_link_that_may_have_lost_one_is_done_again(function, arch, links, monk
     assert len(list(tmp_path.rglob("*output.cubin"))) == links
 
 
+@pytest.mark.usefixtures("faulty_toolkit")
+def test_data_is_not_taken_for_an_instruction():
+    cubin = nx.compile(negated_pair, SIGNATURE, arch="sm_90").cubin
+    assert not negations.may_have_lost_one(cubin + b"\x0f\x02\x0f" * 32)
+
+
 def test_the_second_link_takes_no_more_registers(monkeypatch):
     def kernel(x, out):
         out[0] = max(x[0], -(x[1] >> 1), x[2]) + math.sin(out[0]) + out[1] ** out[2]
