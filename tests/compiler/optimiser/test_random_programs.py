@@ -76,8 +76,8 @@ def on_gpu(kernel, launch):
 @pytest.mark.parametrize("seed", seeds(48))
 def test_the_gpu_gives_the_same_bits(seed, tmp_path):
     function = index_programs.program(1000 + seed, tmp_path)
-    # With only ours off, NVVM may still take numba-cuda's word that nothing wraps around.
-    plain = nx.jit(index_programs.SIGNATURE, opt=False, max_registers=64)(function)
+    # NVVM's own optimiser, which LTO runs too, takes numba-cuda's word that nothing wraps around.
+    plain = nx.jit(index_programs.SIGNATURE, opt=False, lto=False, max_registers=64)(function)
     optimised = nx.jit(index_programs.SIGNATURE, launch_bounds=512)(function)
     for launch in index_programs.launches(seed, 16):
         assert on_gpu(optimised, launch) == on_gpu(plain, launch)
