@@ -11,10 +11,8 @@ from numba_ext._binary.source_text import without_comments
 _NAME = r"[A-Za-z_$%][\w$]*"
 _VERSION = re.compile(r"^[^/\n]*?\.version\s+(\d+)\.(\d+)", re.MULTILINE)
 _TARGET = re.compile(r"^[^/\n]*?\.target\s+(?:sm|compute)(_\d+[af]?)", re.MULTILINE)
-_HEADER = re.compile(
-    r"\.version\s+\d+\.\d+|\.target\s+\w+(?:\s*,\s*\w+)*|\.address_size\s+\d+"
-    r'|\.file\s+(?P<number>\d+)\s+"(?P<path>[^"\n]*)"(?:\s*,\s*\w+)*'
-)
+_OPENING = r"\.version\s+\d+\.\d+|\.target\s+\w+(?:\s*,\s*\w+)*|\.address_size\s+\d+"
+_HEADER = re.compile(rf'{_OPENING}|\.file\s+(?P<number>\d+)\s+"(?P<path>[^"\n]*)"(?:\s*,\s*\w+)*')
 _FILE_NUMBER = re.compile(r"(\.loc\s+|\binlined_at\s+)(\d+)")
 _PUNCTUATION, _BRACE = re.compile(r'"[^"\n]*"|[{};=]'), re.compile(r'"[^"\n]*"|[{}]')
 _LINKAGE = r"(?:\.(?P<linkage>visible|weak|common|extern)\s+)?"
@@ -131,7 +129,7 @@ class Ptx:
 
     def without_opening(self) -> "Ptx":
         """Drop the lines that give its version, target and address size, as NVVM writes them."""
-        return Ptx(re.sub(r"(?m)^\.(?:version|target|address_size)\s.*", "", self.text, count=3))
+        return Ptx(re.sub(rf"(?m)^(?:{_OPENING})", "", self.text, count=3))
 
     def without_unused_variables(self) -> "Ptx":
         """Drop the C++ variables that nothing here uses, and that no other module can need."""
