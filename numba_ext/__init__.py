@@ -89,8 +89,10 @@ def _extend_numba() -> None:
         scheduler.take_over_blocks()
         cuda_names.add_to_the_simulator()
     else:
+        from numba_ext._numba.repairs.hooks import apply_repairs
         from numba_ext.compiler.cache import records
 
+        apply_repairs()
         records.watch(_take_snapshot)
 
 

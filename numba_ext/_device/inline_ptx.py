@@ -14,6 +14,7 @@ from numba_ext._numba.api import IN_SIMULATOR, Type, Value, types
 from numba_ext._numba.callables import positional_parameters
 from numba_ext._numba.type_kinds import is_address, is_half
 
+_MEETS_IN_ONE_PLACE = re.compile(r"\bbar(rier)?\.|\.aligned\b")
 _TOKEN = re.compile(r"%%|[%$](\d+)|\$")
 
 
@@ -94,6 +95,8 @@ class InlinePtx:
             held = [register for _, register in self._outputs]
             returns = ir.LiteralStructType(held) if len(held) > 1 else [*held, ir.VoidType()][0]
             answer = emit.asm(self._text, ",".join([*letters, "~{memory}"]), returns, *inputs)
+            if _MEETS_IN_ONE_PLACE.search(self._template):
+                answer.attributes.add("convergent")  # Or NVVM may copy it, as from a loop's test.
             results = [
                 _move(
                     emit,

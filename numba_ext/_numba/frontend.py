@@ -10,9 +10,11 @@ from numba.cuda import compiler, dispatcher, types
 from numba.cuda.cudadrv import libs, nvvm
 from numba.cuda.memory_management.nrt import NRT_LIBRARY
 
+from numba_ext._numba.allocation_errors import explaining_allocations
 from numba_ext._numba.api import Type
 
 
+@explaining_allocations()
 def compile_python(
     function: Callable[..., Any],
     argument_types: tuple[Type, ...],

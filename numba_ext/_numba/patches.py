@@ -17,6 +17,7 @@ from typing import Any
 
 class Trigger(enum.Enum):
     IMPORT = "both this package and numba.cuda are imported"
+    NESTED_FUNCTION = "then any kernel or callee has a nested function"
     SIMULATOR = "both are imported in the simulator"
     KERNEL = "nx.jit defines a function"
     BUILD = "nx.jit, nx.compile or nx.export compiles one"
@@ -63,6 +64,42 @@ class Patch(enum.Enum):
         "generic",
         Trigger.IMPORT,
         "The same, for what an intrinsic's typer returned",
+    )
+    REPAIR_BYTECODE = (
+        "numba.cuda.core.interpreter:Interpreter",
+        "interpret",
+        Trigger.IMPORT,
+        "Python copies some calls, so one barrier becomes two; and it finds nested functions",
+    )
+    KEEP_STORES = (
+        "numba.cuda.core.ir_utils",
+        "find_potential_aliases",
+        Trigger.IMPORT,
+        "After inlining, numba-cuda drops stores to arrays that it cannot trace to an argument",
+    )
+    SEPARATE_SUBROUTINES = (
+        "numba.cuda.core.base:BaseContext",
+        "compile_subroutine",
+        Trigger.IMPORT,
+        "It takes one helper for another with the same code, and ignores fastmath",
+    )
+    NESTED_ARGUMENTS = (
+        "numba.cuda.core.inline_closurecall",
+        "_get_callee_args",
+        Trigger.NESTED_FUNCTION,
+        "It ignores keywords, misplaces defaults, and evaluates them again at each call",
+    )
+    NESTED_CODE = (
+        "numba.cuda.core.inline_closurecall",
+        "get_ir_of_code",
+        Trigger.NESTED_FUNCTION,
+        "It renames and drops assignments to nonlocal variables",
+    )
+    NESTED_VARIABLES = (
+        "numba.cuda.core.inline_closurecall",
+        "_replace_freevars",
+        Trigger.NESTED_FUNCTION,
+        "It binds only the reads of those",
     )
     SIMULATED_BLOCKS = (
         "numba.cuda.simulator.kernel",

@@ -21,6 +21,7 @@ from numba_ext.compiler.lowered import Lowered
 from numba_ext.compiler.options import Options
 from numba_ext.compiler.passes import (
     block_shape,
+    constant_tables,
     debug_info,
     entry_point,
     optimisation,
@@ -60,6 +61,8 @@ def _finish(draft: Draft, variant: Variant) -> Lowered:
 
     # On text
     lowered = support_code.define_atomics(lowered)
+    lowered = support_code.mark_as_convergent(lowered)
+    lowered = constant_tables.fit_tables(lowered)
     if draft.request.options.device:
         return symbol_names.name_by_content(lowered)
     return symbol_names.name_as_in_python(lowered) if draft.has_line_tables else lowered
@@ -113,6 +116,23 @@ class Build:
         """Link, and repair the debug tables. A device function's cubin is relocatable."""
         if config.DUMP_ASSEMBLY:
             self._print_assembly()
+        try:
+            return self._link()
+        except LinkError as error:
+            if not self.makes_room_after(error):
+                raise
+        return self._link()
+
+    def makes_room_after(self, error: Exception) -> bool:
+        """Move all captured arrays out of constant memory, if the error says that it is full."""
+        if constant_tables.OUT_OF_ROOM not in str(error):
+            return False
+        before, self.lowered = self.lowered, constant_tables.fit_tables(self.lowered, room=0)
+        for product in "inputs", "ptx", "own_ltoir", "_ltoir", "_ptx_modules":
+            vars(self).pop(product, None)
+        return self.lowered.modules != before.modules
+
+    def _link(self) -> bytes:
         if self.options.device:
             # Only Python code that is itself LTO-IR keeps alive the LTO-IR that it calls.
             flags = [] if self._target.lto else [KEEP_UNUSED]

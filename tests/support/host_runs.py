@@ -42,9 +42,8 @@ def fields_of(arguments):
     return fields
 
 
-def _wrapping_around(text):
-    # Even unoptimised, LLVM takes numba-cuda's word that abs(a - b) does not wrap around.
-    text = _DIVISION.sub(r"= call i64 @\1(i64 \2, i64 \3)", text.replace(" nsw ", " "))
+def _with_wrapping_division(text):
+    text = _DIVISION.sub(r"= call i64 @\1(i64 \2, i64 \3)", text)
     return text + "".join(_WRAPPING_DIVISION.format(op=op) for op in ("sdiv", "srem"))
 
 
@@ -59,7 +58,7 @@ class HostKernel:
         whole = binding.parse_assembly("\n".join(f"@{x} = global i32 0" for x in names))
         for text in lowered.modules:
             text = _REGISTER.sub(r"load i32, i32* @\1", _FOR_THE_GPU.sub("", text))
-            text = text if optimises else _wrapping_around(text)
+            text = text if optimises else _with_wrapping_division(text)
             declared = "".join(f"\n@{name} = external global i32" for name in names)
             whole.link_in(binding.parse_assembly(text + declared))
         whole.verify()

@@ -1,5 +1,6 @@
 """Running the optimiser on a draft, and asking it what the kernel does."""
 
+import re
 from typing import TYPE_CHECKING
 
 from numba_ext._abi import items_of
@@ -11,6 +12,8 @@ from numba_ext.compiler.passes.draft import Draft
 
 if TYPE_CHECKING:
     from numba_ext.compiler.passes.optimiser.program import Program
+
+_NEVER_WRAPS = re.compile(r'^( *%"[^"]*" = (?:add|sub|mul)) nsw ', re.MULTILINE)
 
 
 def optimise(draft: Draft) -> None:
@@ -32,7 +35,8 @@ def write_variant(draft: Draft, wanted: Variant) -> Lowered:
     assumptions = most_assumed(draft)
     variant = assumptions.nearest_variant(wanted)
     if draft.program is None or variant is Variant.UNOPTIMISED:
-        return draft.finish(variant, map(str, draft.modules))
+        # numba-cuda tells NVVM that signed arithmetic never wraps around, and Python code's does.
+        return draft.finish(variant, (_NEVER_WRAPS.sub(r"\1 ", str(x)) for x in draft.modules))
     is_whole = not (draft.link or draft.request.options.device or draft.needs.reserved_shared)
     return draft.finish(variant, [draft.program.module(assumptions.for_variant(variant), is_whole)])
 

@@ -1,11 +1,14 @@
 """Supplying what numba-cuda's generated code calls, and leaves to others to define."""
 
+import re
+
 from numba_ext._numba import frontend
 from numba_ext._numba.linkables import without_history
 from numba_ext.compiler.lowered import Lowered
 from numba_ext.compiler.passes.draft import Draft
 from numba_ext.compiler.passes.symbol_names import renamed
 
+_DECLARED = re.compile(r'^declare [^@\n]*@"([^"]+)"\(.*\)', re.MULTILINE)
 _GRID_FUNCTIONS = {
     "cudaCGGetIntrinsicHandle": "__nx_grid_handle",
     "cudaCGSynchronize": "__nx_grid_sync",
@@ -23,6 +26,17 @@ def link_support_code(draft: Draft) -> None:
 def define_atomics(lowered: Lowered) -> Lowered:
     """Fill in the atomics that numba-cuda writes as loops. It has those only as text."""
     return lowered._replace(modules=tuple(map(frontend.define_atomics, lowered.modules)))
+
+
+def mark_as_convergent(lowered: Lowered) -> Lowered:
+    """Keep NVVM from copying calls to linked code, which may have a barrier. C++ does the same."""
+
+    def marked(found: re.Match[str]) -> str:
+        return f"{found[0]} convergent" if found[1] in lowered.externals else found[0]
+
+    if not lowered.externals:
+        return lowered
+    return lowered._replace(modules=tuple(_DECLARED.sub(marked, x) for x in lowered.modules))
 
 
 def replace_cudadevrt(lowered: Lowered, substitute: object) -> Lowered:

@@ -1,6 +1,7 @@
 """What the optimiser makes of everyday code, and what it leaves alone."""
 
 import re
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -389,3 +390,14 @@ def test_ir_that_it_does_not_know_is_compiled_as_it_is():
     assert build.lowered.draft.program is None
     assert build.writes.possible == (0, 1)
     assert "st.global" in build.ptx
+
+
+@pytest.mark.parametrize("options", [{}, {"opt": False}], ids=str)
+def test_code_that_is_not_optimised_wraps_around_too(options):
+    def grows(x):
+        x[0] = x[1] + 1 > x[1]
+
+    lowered = best_build(grows, "void(i8[::1])", **options).for_variant(Variant.UNOPTIMISED).lowered
+    launch = SimpleNamespace(blocks=1, threads=1, arguments=[x := np.array([5, 2**63 - 1])])
+    HostKernel(lowered, optimises=True).run(launch)
+    assert x[0] == 0

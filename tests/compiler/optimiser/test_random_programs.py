@@ -10,8 +10,7 @@ from host_runs import HostKernel, fields_of, registers_of
 from numba import cuda
 
 import numba_ext as nx
-from numba_ext.compiler import builder, pipeline
-from numba_ext.compiler._nvvm import run_nvvm
+from numba_ext.compiler import builder
 from numba_ext.compiler.assumptions import Variant
 from numba_ext.compiler.options import Options
 from numba_ext.compiler.request import Request
@@ -73,18 +72,11 @@ def on_gpu(kernel, launch):
     return memory.copy_to_host().tolist()
 
 
-def run_nvvm_wrapping_around(title, modules, *others):
-    """Even with `opt=False`, LTO takes numba-cuda's word that nothing wraps around."""
-    return run_nvvm(title, [text.replace(" nsw ", " ") for text in modules], *others)
-
-
 @pytest.mark.gpu
 @pytest.mark.parametrize("seed", seeds(48))
-def test_the_gpu_gives_the_same_bits(seed, tmp_path, monkeypatch):
+def test_the_gpu_gives_the_same_bits(seed, tmp_path):
     function = index_programs.program(1000 + seed, tmp_path)
-    with monkeypatch.context() as patched:
-        patched.setattr(pipeline, "run_nvvm", run_nvvm_wrapping_around)
-        plain = nx.jit(index_programs.SIGNATURE, opt=False, max_registers=64)(function)
+    plain = nx.jit(index_programs.SIGNATURE, opt=False, max_registers=64)(function)
     optimised = nx.jit(index_programs.SIGNATURE, launch_bounds=512)(function)
     for launch in index_programs.launches(seed, 16):
         assert on_gpu(optimised, launch) == on_gpu(plain, launch)
