@@ -52,6 +52,13 @@ LONG_KERNEL = """
 exec("def kernel(x):" + "x[0] += 1;" * 200)
 nx.compile(kernel, "void(int32[:])")
 """
+NESTED_FUNCTION = """
+def kernel(x):
+    def twice(value):
+        return 2 * value
+    x[0] = twice(x[1])
+nx.compile(kernel, "void(int32[:])")
+"""
 BLOCK_ROUTINE = """
 solver = nx.mathdx.Cholesky(8, "float32")
 def kernel(a):
@@ -82,6 +89,7 @@ def listed(triggers):
         ("nx.jit(lambda: None)", [Trigger.KERNEL]),
         (COMPILE, [Trigger.BUILD]),
         (LONG_KERNEL, [Trigger.BUILD, Trigger.LONG_FUNCTION]),
+        (NESTED_FUNCTION, [Trigger.BUILD, Trigger.NESTED_FUNCTION]),
         ("nx.Library.from_source('__device__ void f() {}')", [Trigger.LIBRARY]),
         (BLOCK_ROUTINE, [Trigger.BUILD, Trigger.LIBRARY, Trigger.BLOCK_ROUTINE]),
         ("nx.install()", [Trigger.INSTALL]),
@@ -93,6 +101,7 @@ def listed(triggers):
         "jit",
         "compile",
         "long kernel",
+        "nested function",
         "library",
         "block routine",
         "install",
