@@ -89,10 +89,12 @@ def _extend_numba() -> None:
         scheduler.take_over_blocks()
         cuda_names.add_to_the_simulator()
     else:
+        from numba_ext._numba import faults
         from numba_ext._numba.repairs.hooks import apply_repairs
         from numba_ext.compiler.cache import records
 
         apply_repairs()
+        faults.watch()
         records.watch(_take_snapshot)
 
 

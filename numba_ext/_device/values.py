@@ -1,5 +1,6 @@
 """The values that cross lanes, on the device: numbers, and tuples of them, as 32-bit words."""
 
+import functools
 from collections.abc import Callable, Iterator
 
 from llvmlite import ir
@@ -159,6 +160,22 @@ def narrow(emit: Emitter, numba_type: Type, value: Value) -> Value:
     )
 
 
+def _rounded_to_odd(emit: Emitter, numba_type: Type, value: Value) -> Value:
+    """Return a float32 that `narrow` rounds as it would the number. The nearest may be a tie."""
+    if numba_type == types.float64:
+        suffix, register = "f64", "d"
+    elif isinstance(numba_type, types.Integer) and numba_type.bitwidth >= 32:
+        suffix, register = "s64" if numba_type.signed else "u64", "l"
+        value = resize(emit, value, LONG, numba_type.signed)
+    else:
+        return emit.cast(value, numba_type, types.float32)
+    down, up = (
+        emit.asm(f"cvt.{mode}.f32.{suffix} $0, $1;", f"=f,{register}", FLOAT, value, pure=True)
+        for mode in ("rm", "rp")
+    )
+    return emit.builder.select(emit.builder.trunc(emit.builder.bitcast(down, WORD), BIT), down, up)
+
+
 def converts(source: Type, target: Type, may_fill: bool = False) -> bool:
     """Whether `convert` takes these, and keeps fractions. `may_fill` lets a number fill a tuple."""
     if isinstance(source, types.BaseTuple):
@@ -193,7 +210,13 @@ def convert(emit: Emitter, value: Value, source: Type, target: Type) -> Value:
     if is_half(source):
         value, source = widen(emit, source, value), types.float32
     if is_half(target):
-        return narrow(emit, target, emit.cast(value, source, types.float32))
+        return narrow(emit, target, _rounded_to_odd(emit, source, value))
     if isinstance(source, types.Boolean) and isinstance(target, types.Complex):
         value, source = emit.cast(value, source, types.int32), types.int32
     return emit.cast(value, source, target)
+
+
+def truth(emit: Emitter, numba_type: Type, value: Value) -> Value:
+    """Whether a number is nonzero."""
+    truths = (convert(emit, x, kind, types.boolean) for kind, x in parts(emit, numba_type, value))
+    return functools.reduce(emit.builder.or_, truths)

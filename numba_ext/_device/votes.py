@@ -27,11 +27,7 @@ def _vote(nvvm_mode: int) -> Typer:
         values.check_integer("mask", mask)
 
         def generate(emit: Emitter, value: Value, lanes: Value) -> Value:
-            truths = (
-                values.convert(emit, part, part_type, types.boolean)
-                for part_type, part in values.parts(emit, number, value)
-            )
-            truth = functools.reduce(emit.builder.or_, truths)
+            truth = values.truth(emit, number, value)
             members = values.low_word(emit, mask, lanes)
             answer = emit.call(
                 "llvm.nvvm.vote.sync", _MASK_AND_FLAG, members, WORD(nvvm_mode), truth

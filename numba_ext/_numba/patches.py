@@ -101,6 +101,18 @@ class Patch(enum.Enum):
         Trigger.NESTED_FUNCTION,
         "It binds only the reads of those",
     )
+    NOTE_CASTS = (
+        "numba.cuda.target:CUDATargetContext",
+        "cast",
+        Trigger.IMPORT,
+        "Two casts of 16-bit floats are wrong, and a plain kernel may compile a callee of ours",
+    )
+    NOTE_ARGUMENTS = (
+        "numba.cuda.lowering:Lower",
+        "fold_call_args",
+        Trigger.IMPORT,
+        "The same, for the keys of matches and the predicates of barriers, which lose bits",
+    )
     SIMULATED_BLOCKS = (
         "numba.cuda.simulator.kernel",
         "BlockManager",
@@ -166,6 +178,30 @@ class Patch(enum.Enum):
         "_lookup_global",
         Trigger.BUILD,
         "What the last two put off must be declared before its type is read",
+    )
+    HALF_TYPES = (
+        "numba.cuda.target:CUDATypingContext",
+        "can_convert unify_pairs",
+        Trigger.BUILD,
+        "bfloat16 has no common type with other numbers, and the search for one never ends",
+    )
+    HALF_VALUES = (
+        "numba.cuda.target:CUDATargetContext",
+        "cast get_constant_generic get_getattr",
+        Trigger.BUILD,
+        "16-bit floats lack constants, and bfloat16 lacks some casts and attributes",
+    )
+    CALL_TYPES = (
+        "numba.cuda.target:CUDATypingContext",
+        "resolve_function_type",
+        Trigger.BUILD,
+        "Some builtins refuse 16-bit floats, and the warp functions and barriers take few types",
+    )
+    CALL_CODE = (
+        "numba.cuda.target:CUDATargetContext",
+        "get_function",
+        Trigger.BUILD,
+        "The same, for the code of those calls",
     )
     CURRENT_DEVICE = (
         "numba.cuda.dispatcher",

@@ -22,6 +22,7 @@ from numba_ext.compiler.options import Options
 from numba_ext.compiler.passes import (
     block_shape,
     constant_tables,
+    corrections,
     debug_info,
     entry_point,
     optimisation,
@@ -44,6 +45,7 @@ def lower(request: Request) -> Lowered:
     draft = python.compile_python(request)
 
     # On llvmlite's objects
+    corrections.correct_faults(draft)
     entry_point.make_entry_point(draft)
     block_shape.settle_block(draft)
     block_shape.hide_reserved_shared(draft)

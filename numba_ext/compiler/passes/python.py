@@ -1,10 +1,12 @@
 """The first stage: numba-cuda types a Python function, and lowers it and its callees to LLVM."""
 
 import functools
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
-from numba_ext._numba import build_hooks, first_load, frontend
+from numba_ext._numba import build_hooks, first_load, frontend, missing_features
+from numba_ext._numba.api import Type
 from numba_ext._numba.compile_results import is_for_one_configuration
 from numba_ext.compiler.options import Options
 from numba_ext.compiler.passes.draft import Draft
@@ -17,8 +19,15 @@ from numba_ext.linking.inference import inferring_for
 def building(capability: tuple[int, int], options: Options) -> AbstractContextManager[None]:
     """Return the context in which numba-cuda compiles functions our way, and needs no GPU."""
     first_load.load_registries()
+    missing_features.supply(_type_cuda_call)
     keep_inlined_variables()
     return build_hooks.building(capability, functools.partial(lowering_for, options.debugs_all))
+
+
+def _type_cuda_call(name: str, arguments: Sequence[Type]) -> missing_features.Call | None:
+    from numba_ext._device.cuda_calls import type_call
+
+    return type_call(name, arguments)
 
 
 def compile_python(request: Request) -> Draft:
