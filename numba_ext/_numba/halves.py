@@ -70,6 +70,15 @@ def arguments_for(function: object, arguments: Sequence[Type]) -> Sequence[Type]
     return arguments
 
 
+def views_as_half(function: object, arguments: Sequence[Type]) -> bool:
+    """Whether it is the call behind a number's `view(float16)` or `view(bfloat16)`."""
+    if len(arguments) != 2 or not isinstance(arguments[1], types.DTypeSpec):
+        return False
+    from numba.cuda.cpython.unsafe.numbers import viewer
+
+    return function is viewer and is_half(arguments[1].dtype)
+
+
 # Lowering
 
 
@@ -122,6 +131,8 @@ def lowering_of(function: object, arguments: Sequence[Type]) -> Callable[..., Va
         return _is_nonzero
     if isinstance(function, str) and function == "complex.conjugate" and is_half(arguments[0]):
         return lambda context, builder, value: value
+    if views_as_half(function, arguments):
+        return lambda context, builder, bits, dtype: bits
     return None
 
 

@@ -64,6 +64,8 @@ def _type(
             raise TypingError(f"cuda.{name}: {error.msg}") from None
         if call:
             return Signature(call[1], call[0], None, parameters)
+    if halves.views_as_half(key, args):
+        return Signature(args[1].dtype, args, None)
     return resolve(context, func, halves.arguments_for(key, args), kws)
 
 

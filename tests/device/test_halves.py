@@ -99,6 +99,8 @@ def conversions_to(half):
         # Each lane is a group of its own, so it gets `initial`.
         scan = f"warp.exclusive_scan(half(0), initial={name}, width=1)"
         cases |= dict.fromkeys([f"half({name})", store, scan], nearest(numbers, half))
+    cases["uint16.view(half)"] = inputs["uint16"].view(half)
+    cases["float16.view(np.int16)"] = inputs["float16"].view(np.int16)
     for literal in 0, 1, -3, 259, 2051, 2**60 + 2**52 + 1, True, 0.1, -0.0:
         store = f"a = cuda.local.array(1, half); a[0] = {literal}; a[0]"
         fill = f"a = cuda.local.array(2, half); a[:] = {literal}; a[1]"
@@ -124,6 +126,7 @@ def operators(half):
         cases |= dict.fromkeys([f"x {op} y", f"a = x; a {op}= y; a"], eval(f"x {op} y"))
     for op in "<", "<=", "==", "!=", ">=", ">":
         cases[f"x {op} y"] = eval(f"x {op} y")
+    cases |= {"sum((x, y))": 0 + x.astype(np.float64) + y.astype(np.float64)}
     cases |= {"-x": -x, "+x": x, "abs(x)": abs(x), "x in (y, y)": x == y}
     # As Python's: a NaN wins only if it comes first.
     cases |= dict.fromkeys(["max(x, y)", "max((x, y))"], first_unless(y > x, x, y))
@@ -139,6 +142,7 @@ def operators(half):
     for source, function in ("x // y", np.floor_divide), ("x % y", np.mod):
         expected = function(a, b)
         cases |= dict.fromkeys([source, f"a = x; a {source[2:-2]}= y; a"], expected)
+    cases |= {"divmod(x, y)[0]": cases["x // y"], "divmod(x, y)[1]": cases["x % y"]}
     cases |= {"np.maximum(x, y)": np.ma.array(np.maximum(a, b), mask=(a == 0) & (b == 0))}
     return {"x": x, "y": y}, cases
 
