@@ -9,7 +9,7 @@ NATIVE = Path("numba_ext/runtime/native")
 
 
 class BuildWithStartupHook(build_py):
-    """Put the .pth file, and the module it runs, at the top of site-packages.
+    """Put the .pth and .start files, and the module that they run, at the top of site-packages.
 
     The module is a copy of _boot.py, so that starting Python does not import the package.
     """
@@ -22,6 +22,8 @@ class BuildWithStartupHook(build_py):
         top.mkdir(parents=True, exist_ok=True)
         (top / "_numba_ext_boot.py").write_bytes(Path("numba_ext/_boot.py").read_bytes())
         (top / "numba_ext.pth").write_text("import _numba_ext_boot; _numba_ext_boot.start()\n")
+        # From Python 3.15, this takes the place of the .pth file with the same name (PEP 829).
+        (top / "numba_ext.start").write_text("_numba_ext_boot:start\n")
 
 
 setup(

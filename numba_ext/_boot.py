@@ -1,4 +1,4 @@
-"""Import hooks, run from a .pth file whenever Python starts.
+"""Import hooks, run from a .pth or .start file whenever Python starts.
 
 Every Python program in the environment pays for this file, so it imports only modules that
 the interpreter has already loaded.

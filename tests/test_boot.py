@@ -1,6 +1,8 @@
 """The startup hook. These need the package to be installed, editable or not."""
 
 import sys
+import sysconfig
+from pathlib import Path
 
 import tools
 
@@ -33,6 +35,19 @@ if __name__ == "__main__":
 def test_importing_us_repairs_numpy_where_pth_files_do_not_run():
     unhook = "import sys; sys.meta_path.remove(sys.modules['_numba_ext_boot']._hook)\n"
     assert "ok" in tools.python(f"{unhook}import numba_ext\n{COMPILE}print('ok')")
+
+
+def test_the_start_file_does_what_the_pth_file_does():
+    """From 3.15, Python calls each entry point in it, and skips the imports of its namesake."""
+    folder = Path(sysconfig.get_path("platlib"))
+    assert (folder / "numba_ext.pth").is_file()
+    code = f"""
+import pkgutil, sys
+sys.meta_path.remove(sys.modules.pop("_numba_ext_boot")._hook)
+pkgutil.resolve_name({(folder / "numba_ext.start").read_text().strip()!r})()
+print(*sys.meta_path[0].wrappers)
+"""
+    assert tools.python(code).split() == ["numba.cuda.np.arrayobj"]
 
 
 def test_the_hook_imports_nothing_new():

@@ -14,6 +14,7 @@ from numba_ext._toolchain.targets import Arch
 
 _FATBIN_HEADER = struct.Struct("<4sHHQ")
 _ENTRY_HEADER = struct.Struct("<H2xIQI4xH2xI8xQ8xQ")
+_ENTRY_FLAGS = slice(40, 48)
 _FORMS: dict[int, Form] = {1: "ptx", 2: "cubin", 8: "ltoir"}
 _READERS = {"cubin": from_cubin, "ltoir": from_ltoir, "ptx": from_ptx}
 _CONCATENATED = 256
@@ -168,7 +169,10 @@ def _payload(name: str, entry: _Entry, whole: memoryview) -> bytes:
         formats.check_size(f"an entry of {name}", entry.unpacked_size, formats.ELF_MAGIC)
     if _FORMS.get(entry.kind) == "ltoir":
         header = _FATBIN_HEADER.pack(formats.FATBIN_MAGIC, 1, _FATBIN_HEADER.size, len(whole))
-        return header + whole
+        # nvJitLink would pass over an entry for one model or family, though it can link the code.
+        alone, flags = bytearray(whole), entry.flags & ~(_ACCELERATED | _FAMILY)
+        alone[_ENTRY_FLAGS] = flags.to_bytes(8, "little")
+        return header + alone
     packed = whole[entry.start :][: entry.packed_size]
     import lz4.block
     import zstandard

@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from cuda.bindings import nvjitlink
 from cuda.core import Linker, LinkerOptions
 
 from numba_ext._binary import negations
 from numba_ext._binary.pieces import Piece
+from numba_ext._toolchain.driver_state import needs_no_cache
 from numba_ext._toolchain.dumps import NO_DUMP, Dump
 from numba_ext._toolchain.targets import Target
 
@@ -47,6 +49,7 @@ def run_linker(
         link_time_optimization=any(piece.is_lto for piece in pieces) or None,
         ptx=output == "ptx" or None,
         max_register_count=target.max_registers,
+        no_cache=needs_no_cache(nvjitlink.version()) or None,
         # LTO does not pass -fma on to the assembler, which then fuses inline PTX, as float16's is.
         flags=flags if target.fma else (*flags, "-Xptxas=--fmad=false"),
         # LTO ignores the floating-point mode that its inputs were compiled with.

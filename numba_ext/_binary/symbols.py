@@ -14,8 +14,12 @@ class Slot:
     is_struct: bool = False
     is_float: bool | None = None
     alignment: int | None = None
+    target: "Slot | None" = None
+    """The number that a pointer points at. A byte is not recorded, as it stands for anything."""
 
     def __str__(self) -> str:
+        if self.target and self.target.size:
+            return f"{'float' if self.target.is_float else 'int'}{8 * self.target.size}*"
         if self.is_struct:
             aligned = f" aligned to {self.alignment}" if self.alignment else ""
             return f"struct of {self.size} B{aligned}" if self.size else "struct"

@@ -36,7 +36,7 @@ def export(
         Of the files, and the prefix of every C name.
     arch : list of str, optional
         Such as ``["sm_80", "sm_90"]``: a cubin for each, and PTX for the last and later GPUs.
-        ``"compute_80"`` chooses the PTX. By default, each major architecture up to Blackwell.
+        ``"compute_80"`` chooses the PTX. By default, code for every GPU from Turing on.
     """
     if IN_SIMULATOR:
         raise Error("nothing can be exported under NUMBA_ENABLE_CUDASIM=1")

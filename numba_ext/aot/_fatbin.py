@@ -10,7 +10,7 @@ from numba_ext._binary.pieces import Piece
 from numba_ext._binary.ptx import Ptx
 from numba_ext._binary.symbol_tables import symbols_of
 from numba_ext._errors import Error, LinkError
-from numba_ext._toolchain.architectures import check_arch, supported_capabilities
+from numba_ext._toolchain.architectures import check_arch, for_gpu, supported_capabilities
 from numba_ext._toolchain.dumps import Dump
 from numba_ext._toolchain.targets import Arch, Target
 from numba_ext.aot import _joining
@@ -20,7 +20,7 @@ from numba_ext.compiler.pipeline import Build
 from numba_ext.linking import diagnosis
 from numba_ext.linking.whole_programs import as_ltoir
 
-_BLACKWELL = 12
+_TURING, _BLACKWELL = 75, 12
 _OPEN = ("undefined", "weak")
 
 
@@ -35,9 +35,7 @@ class Architectures(NamedTuple):
     @classmethod
     def parse(cls, given: str | Iterable[str] | None) -> "Architectures":
         if given is None:
-            newest_first = reversed(supported_capabilities())
-            first = {x // 10: x for x in newest_first if x // 10 <= _BLACKWELL}
-            given = [f"sm_{capability}" for capability in first.values()]
+            return cls._for_every_gpu()
         names = [given] if isinstance(given, str) else list(given)
         if not names:
             raise ValueError("arch needs at least one architecture, such as ['sm_90']")
@@ -45,6 +43,15 @@ class Architectures(NamedTuple):
         ptx = _in_order(name.replace("compute", "sm") for name in virtual)
         cubins = _in_order(name for name in names if name not in virtual)
         return cls(cubins, ptx or [f"sm_{check_arch(cubins[-1])}"], needs_ptx=bool(ptx))
+
+    @classmethod
+    def _for_every_gpu(cls) -> "Architectures":
+        """Return the first of each major architecture, and PTX for the GPUs that load no cubin."""
+        gpus = [x for x in supported_capabilities() if x >= _TURING and x // 10 <= _BLACKWELL]
+        first = sorted({x // 10: x for x in reversed(gpus)}.values())
+        choices = (for_gpu(gpu, first) for gpu in gpus)
+        ptx = [f"sm_{first[-1]}", *(choice.arch for choice in choices if choice.as_ptx)]
+        return cls([f"sm_{capability}" for capability in first], _in_order(ptx))
 
     @property
     def earliest(self) -> str:
@@ -72,8 +79,8 @@ def build_fatbin(
         except Error as error:
             if wanted.needs_ptx:
                 raise
-            problem = f"{name} holds no PTX, so it runs on no later GPU. Making PTX failed: {error}"
-            warnings.warn(problem, stacklevel=3)
+            loss = f"{name} holds no PTX for {arch}, so it runs on no later GPU that lacks a cubin"
+            warnings.warn(f"{loss}. Making PTX failed: {error}", stacklevel=3)
     return nvfatbin.pack(pieces), wanted._replace(ptx=portable)
 
 

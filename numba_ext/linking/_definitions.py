@@ -3,7 +3,7 @@
 nvJitLink links a wrong prototype or a second definition with at most a printed line, or crashes.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from llvmlite import ir
 
@@ -26,14 +26,24 @@ def _is_exported(symbol: Symbol | None) -> bool:
     return symbol is not None and symbol.binding in ("global", "weak")
 
 
+def _is_needed(symbol: Symbol) -> bool:
+    return symbol.binding == "undefined"
+
+
 class Definitions:
     """The symbols that a link's pieces define, to check calls against.
 
     Making one checks the pieces against each other. Of LTO-IR, only `wanted` and what it reaches is
-    looked at, unless there is cause for more.
+    looked at, unless there is cause for more. `ask_source` returns what a piece's source, if it has
+    one, says of some functions.
     """
 
-    def __init__(self, pieces: Sequence[Piece], wanted: set[str]) -> None:
+    def __init__(
+        self,
+        pieces: Sequence[Piece],
+        wanted: set[str],
+        ask_source: Callable[[Piece, set[str]], Symbols],
+    ) -> None:
         self._pieces = pieces
         self._found: Symbols = {}
         lto = [piece for piece in pieces if piece.is_lto]
@@ -49,8 +59,13 @@ class Definitions:
                 read += lto
                 self._read(read)
             self._add(probed)
+        needed = {x.name for each in read for x in symbols_of(each).values() if _is_needed(x)}
+        typed = {piece: ask_source(piece, wanted | needed) for piece in pieces}
+        for symbols in typed.values():
+            self._retype(symbols)
         for piece in read:
-            for name, used, real, problem in self._disagreements(symbols_of(piece)):
+            symbols = symbols_of(piece) | typed[piece]
+            for name, used, real, problem in self._disagreements(symbols):
                 both = f"declared in {piece.name}: {used}", str(real)
                 remedy = "Build both from the same declaration."
                 raise mismatch(name, self._owner(name), problem, *both, remedy)
@@ -85,6 +100,11 @@ class Definitions:
         for name, symbol in symbols.items():
             if _is_exported(symbol) and (name not in self._found or symbol.binding == "global"):
                 self._found[name] = symbol
+
+    def _retype(self, symbols: Symbols) -> None:
+        for name in symbols.keys() & self._found.keys():
+            if symbols[name].binding == self._found[name].binding:
+                self._found[name] = symbols[name]
 
     def _is_doubtful(self, probed: Symbols) -> bool:
         both = probed.keys() & self._found.keys()

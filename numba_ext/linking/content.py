@@ -12,6 +12,7 @@ from cuda.core import ObjectCode
 from numba_ext._binary import formats
 from numba_ext._binary.source_text import decode, warn_of_ambiguity
 from numba_ext._numba.linkables import LinkableCode
+from numba_ext.linking.nvidia_headers import with_nvidia_headers
 from numba_ext.linking.source_settings import SourceSettings, StrPath
 
 if TYPE_CHECKING:
@@ -108,7 +109,7 @@ class Content:
         """
         if self.kind != "c++":
             return self.digest.encode()
-        outside = self.settings.outside(self.name, self.data)
+        outside = with_nvidia_headers(self.settings, self.data).outside(self.name, self.data)
         return self.settings.fingerprint(self.name, self.data, outside, has_positions)
 
     def __eq__(self, other: object) -> bool:

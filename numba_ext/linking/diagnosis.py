@@ -101,6 +101,12 @@ def explain(
             if error := _too_new(piece):
                 return error
     remedies = [text for sign, text in _REMEDIES.items() if re.search(sign, log)]
+    remedies += (
+        f"{piece.name} is LTO-IR for {piece.arch}, and may use what {arch} lacks. "
+        f"Rebuild it for {arch}, or compile for {piece.arch}."
+        for piece in pieces
+        if not piece.serves(Arch.parse(arch))
+    )
     heading = f"{title} does not link for {arch} (inputs: {inputs}):"
     return LinkError("\n".join([heading, log, *remedies]))
 

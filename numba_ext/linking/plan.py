@@ -21,8 +21,10 @@ from numba_ext._toolchain.dumps import Dump
 from numba_ext._toolchain.targets import Arch, Target
 
 if TYPE_CHECKING:
+    from numba_ext._binary.symbols import Symbols
     from numba_ext.linking.abi.calls import Call
     from numba_ext.linking.content import Content
+    from numba_ext.linking.cxx.units import Unit
 
 
 def read_items(items: Iterable[object]) -> dict[Content, list[Call]]:
@@ -63,7 +65,7 @@ class Plan:
         write = dump.step("inputs")
         if not (inputs or externals):
             return
-        from numba_ext.linking.cxx.units import Unit, kept_apart, shared_unit_for
+        from numba_ext.linking.cxx.units import kept_apart, shared_unit_for
 
         units: list[Unit] = []
         unchecked: list[Call] = []
@@ -77,9 +79,10 @@ class Plan:
             unchecked += units[-1].unchecked(calls)
         ours = {call.symbol for calls in inputs.values() for call in calls}
         try:
-            self.pieces += kept_apart(units, dump)
+            sources = dict(zip(kept_apart(units, dump), units, strict=True))
+            self.pieces += sources
             foreign = {name: externals[name] for name in externals if name not in ours}
-            self._check(unchecked, foreign, ours)
+            self._check(unchecked, foreign, ours, sources)
         except LinkerFailure as failure:
             raise self._explain(failure) from None
 
@@ -160,15 +163,25 @@ class Plan:
             self.notes.append(diagnosis.not_relocatable(content.name))
 
     def _check(
-        self, calls: Sequence[Call], externals: Mapping[str, ir.FunctionType], ours: set[str]
+        self,
+        calls: Sequence[Call],
+        externals: Mapping[str, ir.FunctionType],
+        ours: set[str],
+        sources: Mapping[Piece, Unit],
     ) -> None:
         from numba_ext.linking._definitions import Definitions
         from numba_ext.linking.cxx import source_search
         from numba_ext.linking.cxx.adapters import adapter
+        from numba_ext.linking.cxx.source_types import typed_symbols
+
+        def ask_source(piece: Piece, names: set[str]) -> Symbols:
+            return typed_symbols(sources[piece], names, self._dump) if piece in sources else {}
 
         wanted = {*externals, *(call.name for call in calls)}
         # Wrappers lead to the calls that one input makes into another.
-        found = Definitions(self.pieces, wanted | ours if len(self.pieces) > 1 else wanted)
+        found = Definitions(
+            self.pieces, wanted | ours if len(self.pieces) > 1 else wanted, ask_source
+        )
         for name, declared in externals.items():
             found.check_foreign_call(name, declared)
         adapters = {}

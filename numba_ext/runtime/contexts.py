@@ -14,6 +14,7 @@ from numba_ext._numba import memory
 from numba_ext._numba.api import config, cuda
 from numba_ext._toolchain import architectures
 from numba_ext._toolchain.architectures import supported_capabilities
+from numba_ext._toolchain.driver_state import was_lost_in_a_fork
 
 _contexts: dict[int, "Context"] = {}
 _serials = itertools.count(1)
@@ -78,15 +79,25 @@ def has_gpu() -> bool:
     return memory.has_driver() and len(cuda.gpus) > 0
 
 
+def _refuse_a_forked_process() -> None:
+    if was_lost_in_a_fork():
+        raise LaunchError(
+            "this process was forked from one that had started the CUDA driver, so it cannot use "
+            'the GPU. Make workers with multiprocessing.get_context("spawn").'
+        )
+
+
 def current() -> Context:
     """This thread's context. A thread with none gets the one that numba-cuda would give it."""
     if not _contexts and not has_gpu():
+        _refuse_a_forked_process()
         raise LaunchError(
             "there is no usable GPU or driver here. nx.compile needs neither, and "
             "NUMBA_ENABLE_CUDASIM=1 runs kernels on the CPU."
         )
     status, driver_id = driver.cuCtxGetId(0)
     if status != driver.CUresult.CUDA_SUCCESS:
+        _refuse_a_forked_process()
         memory.activate_context()
         driver_id = call(driver.cuCtxGetId, 0)
     if driver_id not in _contexts:

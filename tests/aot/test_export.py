@@ -29,7 +29,8 @@ def test_the_default_is_every_major_architecture_and_ptx(tmp_path):
     folder = tmp_path / "new/folder"
     assert list(contents(folder)) == FILES
     majors = [f"sm_{x}" for x in (75, 80, 90, 100, 110, 120) if x in supported_capabilities()]
-    assert set(pieces(folder)) == {*(("cubin", arch) for arch in majors), ("ptx", "sm_120")}
+    ptx = {("ptx", "sm_80"), ("ptx", "sm_120")}
+    assert set(pieces(folder)) == {*(("cubin", arch) for arch in majors), *ptx}
     assert b".visible .entry scale(" in pieces(folder)["ptx", "sm_120"]
     assert manifest(folder)["architectures"] == majors
 

@@ -139,7 +139,7 @@ def test_a_library_that_is_only_machine_code(tmp_path):
         return calling(nx.Library.from_file(cubin).declare("triple", "float32(float32)"))
 
     one, folder = kernel(TRIPLE), tmp_path / "out"
-    with pytest.warns(UserWarning, match="holds no PTX, so it runs on no later GPU"):
+    with pytest.warns(UserWarning, match="holds no PTX for sm_80, so it runs on no later GPU"):
         nx.export({"one": one, "again": one}, folder, arch="sm_80")
     assert (list(pieces(folder)), manifest(folder)["ptx"]) == ([("cubin", "sm_80")], [])
     for kernels, arch, message in [

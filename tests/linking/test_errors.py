@@ -6,7 +6,7 @@ import os
 import pytest
 import tools
 from cuda.bindings import nvjitlink
-from device_code import BUILDS, SIGNATURE, SOURCE, build, built, calling, row_sums_with
+from device_code import BUILDS, SIGNATURE, SOURCE, build, built, calling, has_call, row_sums_with
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numba import cuda
@@ -204,3 +204,19 @@ def test_files_that_cannot_be_read(tmp_path):
             nx.Library.from_file(tmp_path / name)
     with pytest.raises(nx.LinkError, match="the limit for text"):
         nx.Library.from_bytes(memoryview(mmap.mmap(-1, 2**26 + 1)))
+
+
+@pytest.mark.parametrize(
+    ("made_for", "archs"), [("90a", ["sm_90", "sm_100a", "sm_120"]), ("100f", ["sm_120"])]
+)
+def test_packed_ltoir_for_one_model_links_for_later_ones(made_for, archs):
+    path = build(SOURCE, "-c", f"-gencode=arch=compute_{made_for},code=lto_{made_for}")
+    for arch in archs:
+        assert not has_call(nx.compile(calling(nx.Library.from_file(path)), SIGNATURE, arch).ptx)
+
+
+@pytest.mark.parametrize("arch", ["sm_90", "sm_100a"])
+def test_ltoir_that_needs_its_model_names_both_architectures(arch):
+    source = SOURCE.replace("return", 'asm volatile("wgmma.fence.sync.aligned;"); return')
+    message = refusal(build(source, "-c", "-gencode=arch=compute_90a,code=lto_90a"), arch)
+    assert f"mine is LTO-IR for sm_90a, and may use what {arch} lacks" in message

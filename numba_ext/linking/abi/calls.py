@@ -66,8 +66,9 @@ class Call(Linkable):
         text = f"{self.name}({', '.join(map(name_of, self.arguments))})"
         return text if self.is_inferred else f"{name_of(self.returns)} {text}"
 
-    def mismatch(self, owner: str, problem: str, real: str) -> LinkError:
-        remedy = "Convert the argument." if self.is_inferred else "Correct the signature."
+    def mismatch(self, owner: str, problem: str, real: str, remedy: str = "") -> LinkError:
+        if not remedy:
+            remedy = "Convert the argument." if self.is_inferred else "Correct the signature."
         if not all(map(has_c_offsets, (*self.arguments, self.returns))):
             remedy += " A record has C's layout only if its dtype is made with align=True."
         if self.copies:

@@ -25,10 +25,24 @@ _BUILT_IN = {
     **{"long": "int64", "long long": "int64"},
     **{"unsigned long": "uint64", "unsigned long long": "uint64"},
 }
+_TARGETS = {
+    **{"short": Slot(2, is_float=False), "int": Slot(4, is_float=False)},
+    **{"long": Slot(8, is_float=False), "long long": Slot(8, is_float=False)},
+    **{"float": Slot(4, is_float=True), "double": Slot(8, is_float=True)},
+}
+_LLVM_TARGETS = {"i16": "short", "i32": "int", "i64": "long", "float": "float", "double": "double"}
+
+
+def _address_of(spelled: str) -> Slot:
+    """Return the slot of a pointer to a type that is spelled as in C++."""
+    bare = re.sub(r"\b(const|volatile|signed|unsigned)\b", "", spelled).strip()
+    return replace(_ADDRESS, target=_TARGETS.get(bare))
 
 
 def _slot(numba_type: Type) -> Slot | None:
     held = c_type(numba_type)
+    if is_pointer(numba_type):
+        return _address_of(c_type(getattr(numba_type, "dtype", types.void)).scalar or "")
     if held.scalar is None:
         # C may align a struct to more than its members need, and a packed one to less.
         least = held.alignment if isinstance(numba_type, types.BaseTuple) else None
@@ -41,6 +55,8 @@ def _agree(declared: Slot | None, real: Slot | None) -> bool:
     if declared is None or real is None:
         return declared is real
     if (real.alignment or math.inf) < (declared.alignment or 0):
+        return False
+    if declared.target and real.target and declared.target != real.target:
         return False
     pairs = (declared.size, real.size), (declared.is_float, real.is_float)
     return declared.is_struct == real.is_struct and all(None in x or x[0] == x[1] for x in pairs)
@@ -79,14 +95,35 @@ def mangled_difference(call: Call) -> str | None:
 
     A C++ symbol spells out the types of its parameters, and a template's of its result.
     """
-    readable = without_template_arguments(demangle(call.name))
-    found = re.fullmatch(r"(?:([^()]*) )?[^() ]+\(([^()]*)\)", readable)
-    if found is None:
-        return None
-    for number, pair in enumerate(zip(found[2].split(", "), call.arguments, strict=False), 1):
+    returns, parameters = spelled_types(demangle(call.name))
+    for number, pair in enumerate(zip(parameters, call.arguments, strict=False), 1):
         if _contradicts(*pair):
             return f"argument {number} differs"
-    return "the result differs" if _contradicts(found[1] or "", call.returns) else None
+    return "the result differs" if _contradicts(returns, call.returns) else None
+
+
+def with_spelled_types(prototype: Prototype, spelled: str) -> Prototype:
+    """Return `prototype` with what its C++ spelling, such as "int f(float*)", adds to it."""
+    returns, parameters = spelled_types(spelled)
+    if len(parameters) != len(prototype.parameters):
+        return prototype
+    slots = tuple(map(_with_spelled_type, prototype.parameters, parameters))
+    return Prototype(prototype.returns and _with_spelled_type(prototype.returns, returns), slots)
+
+
+def _with_spelled_type(slot: Slot, spelled: str) -> Slot:
+    spelled = spelled.removesuffix(" restrict")
+    if slot.is_struct or not spelled:
+        return slot
+    if spelled.endswith(("*", "&")):
+        return _address_of(spelled[:-1])
+    return replace(slot, is_float=slot.is_float or spelled in ("float", "double"))
+
+
+def spelled_types(spelled: str) -> tuple[str, list[str]]:
+    """Return the result and the parameters of a demangled function, as far as they can be read."""
+    found = re.fullmatch(r"(?:([^()]*) )?[^() ]+\(([^()]*)\)", without_template_arguments(spelled))
+    return (found[1] or "", found[2].split(", ") if found[2] else []) if found else ("", [])
 
 
 def _contradicts(spelled: str, declared: Type) -> bool:
@@ -103,7 +140,7 @@ def _llvm_slot(held: ir.Type, real: Slot | None) -> Slot | None:
     if isinstance(held, ir.VoidType):
         return None
     if isinstance(held, ir.PointerType):
-        return _ADDRESS
+        return _address_of(_LLVM_TARGETS.get(str(getattr(held, "pointee", "")), ""))
     if isinstance(held, ir.FloatType | ir.DoubleType):
         return Slot(4 if isinstance(held, ir.FloatType) else 8, is_float=True)
     if isinstance(held, ir.Aggregate):

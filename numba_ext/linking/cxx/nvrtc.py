@@ -17,10 +17,12 @@ from numba_ext._binary.pieces import Form, Piece, printable
 from numba_ext._numba.linkables import extra_directories
 from numba_ext._toolchain import identity, store
 from numba_ext._toolchain.architectures import nvrtc_version
+from numba_ext._toolchain.driver_state import needs_no_cache
 from numba_ext._toolchain.dumps import Dump
 from numba_ext._toolchain.libraries import toolkit_directories
 from numba_ext._toolchain.targets import Target
 from numba_ext.linking import headers
+from numba_ext.linking.nvidia_headers import with_nvidia_headers
 from numba_ext.linking.source_settings import SourceSettings
 
 INCLUDE = Path(__file__).with_name("include")
@@ -89,7 +91,7 @@ def outside_headers_of(
 ) -> list[bytes | str] | None:
     """Read the headers that a source reaches and does not hold. None if they cannot be known."""
     try:
-        return settings.outside(name, text)
+        return with_nvidia_headers(settings, text).outside(name, text)
     except store.Uncacheable as reason:
         store.log.info("%s is compiled without the cache: %s", name, reason)
         return None
@@ -122,7 +124,7 @@ def _compile(
     expressions: Sequence[str],
 ) -> _Output:
     with headers.copies_if_needed(settings.headers, settings.include_dirs) as mirror:
-        options = _options(name, settings, target, mirror)
+        options = _options(name, with_nvidia_headers(settings, text), target, mirror)
         if mirror:
             text = headers.line_marker(settings.path or name) + text
         write = dump.step("nvrtc", [*options.as_bytes("nvrtc"), *expressions])
@@ -155,6 +157,7 @@ def _options(name: str, settings: SourceSettings, target: Target, mirror: str) -
         debug=(target.debug and not target.lto) or None,
         max_register_count=target.max_registers,
         use_fast_math=target.fastmath or None,
+        no_cache=needs_no_cache(nvrtc_version()) or None,
         flags=(*(f"-I{each}" for each in directories), *settings.flags, f"-I{INCLUDE}/std"),
         **{
             **target.shared_options(),

@@ -1,6 +1,5 @@
 """Compiling a source together with the calls that are made into it."""
 
-import contextlib
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,20 +11,14 @@ from numba_ext._errors import LinkError
 from numba_ext._numba.api import Type
 from numba_ext._toolchain.dumps import Dump
 from numba_ext._toolchain.targets import Target
-from numba_ext.linking.abi.c_types import members, name_of
 from numba_ext.linking.abi.calls import C_SYMBOL, Call, not_a_function
 from numba_ext.linking.content import Content
-from numba_ext.linking.cxx import _bridge, source_search
+from numba_ext.linking.cxx import _bridge, _mismatches, source_search
 from numba_ext.linking.cxx.nvrtc import CompilerFailure, compile_source, outside_headers_of
+from numba_ext.linking.nvidia_headers import missing_libraries
 
 _UNITS_KEPT = 16
 _MAX_SHARED_CALLS = 32
-_PROBLEMS = {
-    _bridge.WRONG_RESULT: "the result differs",
-    _bridge.WRONG_COUNT: "the number of arguments differs",
-    _bridge.NOT_CALLABLE: "no form of it takes these arguments, or several do equally well",
-    _bridge.DEDUCES_STRUCT: "a template cannot deduce a struct's type, so name that type",
-}
 
 
 class CallError(LinkError):
@@ -56,11 +49,7 @@ class Unit:
             if answer and source_search.is_kernel(self.content, call.name):
                 raise not_a_function(call.name, "kernel", self.content.name)
             if answer and answer.verdict != _bridge.AGREES:
-                problem = _PROBLEMS.get(answer.verdict, f"argument {answer.verdict} differs")
-                real = answer.prototype(call.name) or source_search.definitions(
-                    self.content, call.name
-                )
-                raise call.mismatch(self.content.name, problem, real + _layout_note(answer))
+                raise _mismatches.mismatch(call, answer, self.target)
             if answer and call.is_inferred and _result(call, answer) != call.returns:
                 raise LinkError(
                     f"{call}, in {self.content.name}, does not return {call.returns} for "
@@ -118,14 +107,6 @@ def infer(call: Call, target: Target) -> Type:
     return _result(call, answer)
 
 
-def _layout_note(answer: _bridge.Answer) -> str:
-    with contextlib.suppress(TypeError):
-        found = answer.described_type()
-        if members(found):
-            return f", where that type is {name_of(found)}"
-    return ""
-
-
 def _result(call: Call, answer: _bridge.Answer) -> Type:
     try:
         return answer.described_type()
@@ -164,11 +145,12 @@ def _compile(
         return _compile(content, calls, target, dump, whole)
     if unknown:
         return _without(unknown, content, calls, target, dump)
-    raise _bad_call(next((call for call in calls if call.symbol in log), calls[0]), log)
+    raise _bad_call(next((call for call in calls if call.symbol in log), calls[0]), target, log)
 
 
 def _does_not_compile(content: Content, log: str) -> LinkError:
-    return LinkError("\n".join([f"{content.name} does not compile:", log, *content.doubts]))
+    causes = *missing_libraries(log), *content.doubts
+    return LinkError("\n".join([f"{content.name} does not compile:", log, *causes]))
 
 
 def _may_be_symbol(call: Call) -> bool:
@@ -186,7 +168,7 @@ def _without(
     return replace(unit, answers={**unit.answers, **{call.symbol: None for call in skipped}})
 
 
-def _bad_call(call: Call, log: str) -> LinkError:
+def _bad_call(call: Call, target: Target, log: str) -> LinkError:
     """Return the error for a call whose wrapper does not compile.
 
     It keeps the compiler's first error, without its quotations of our own code.
@@ -198,7 +180,7 @@ def _bad_call(call: Call, log: str) -> LinkError:
     if re.search("is undefined|has no member|must be a class or namespace", reason):
         lines += source_search.hints(content, call.name)
     else:
-        lines.append(f"  defined: {source_search.definitions(content, call.name)}")
+        lines.append(f"  defined: {_mismatches.definitions(content, call.name, target)}")
     return (CallError if call.is_inferred else LinkError)("\n".join(lines))
 
 

@@ -208,3 +208,23 @@ def test_int64_t_mangles_differently_under_nvcc():
     library = nx.Library.from_source(f"{head};\n" + SOURCE.replace("3 * x", "wide(x)"))
     with pytest.raises(nx.LinkError, match="int64_t is long to nvcc"):
         nx.compile(calling(library), SIGNATURE, link=built("ltoir", head + "{ return x; }"))
+
+
+@pytest.mark.parametrize(
+    ("parameter", "given"), [("State &", "Tuple((int32, float32))"), ("int &", "int32")]
+)
+@pytest.mark.parametrize("declared", [True, False])
+def test_a_copy_for_a_reference_is_refused_for_that_reason(parameter, given, declared):
+    library = source(f"struct State {{ int a; float b; }}; @void change({parameter}) {{}}")
+    change = library.declare("change", f"void({given})" if declared else None)
+    with pytest.raises(nx.LinkError, match=r"(?s)argument 1 is a copy.*Pass an array") as info:
+        nx.compile(lambda x: change(x), f"void({given})")
+    assert "where that type is" not in str(info.value)
+
+
+def test_overloads_that_a_macro_declares_are_listed():
+    library = source("#define GPU @\nGPU void f(int *) {}\nGPU void f(float *, int) {}")
+    f = library.declare("f")
+    listed = r"(?s)defined: <source>\(2\): f\(int \*\)\s+<source>\(3\): f\(float \*, int\)"
+    with pytest.raises(nx.LinkError, match=listed):
+        nx.compile(lambda x: f(x), "void(float64[::1])")
