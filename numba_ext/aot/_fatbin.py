@@ -70,7 +70,7 @@ def build_fatbin(
     pieces = []
     for arch in wanted.cubins:
         builds = {each.entry: each.build.for_arch(arch) for each in kernels}
-        pieces.append(Piece.of(name, "cubin", arch, _link(name, builds, *_gather(builds))))
+        pieces.append(Piece.of(name, "cubin", arch, _join_and_link(name, builds)[1]))
     portable = []
     for arch in wanted.ptx:
         try:
@@ -86,9 +86,24 @@ def build_fatbin(
 
 def _whole_ptx(name: str, kernels: Sequence[ExportedKernel], arch: str) -> Piece:
     builds = {each.entry: each.build.for_arch(arch, takes_cubins=False) for each in kernels}
-    program, _ = _gather(builds)
-    _link(name, builds, program, [])  # The driver's own attempt would come too late.
+    program, _ = _join_and_link(name, builds)  # The driver's own attempt would come too late.
     return Piece.of(name, "ptx", arch, bytes(program.whole(arch)))
+
+
+def _join_and_link(name: str, builds: dict[str, Build]) -> tuple[_joining.Program, bytes]:
+    """Return the kernels as one program, and its cubin. They share the room for constants."""
+    arch = next(iter(builds.values())).arch
+    program, cubins = _gather(builds)
+    try:
+        return program, _link(name, arch, program, cubins)
+    except LinkerFailure as failure:
+        made_room = [build.makes_room_after(failure) for build in builds.values()]
+        if any(made_room):
+            return _join_and_link(name, builds)
+        for build in builds.values():
+            _ = build.cubin  # One kernel's own fault gets a better message this way.
+        error = diagnosis.explain(name, arch, str(failure), cubins, [])
+        raise LinkError(f"{error}\nEach kernel links alone, so export them apart.") from None
 
 
 def _gather(builds: dict[str, Build]) -> tuple[_joining.Program, list[Piece]]:
@@ -125,18 +140,9 @@ def _optimised(build: Build, fixed: Sequence[Piece]) -> Ptx:
     return ptx.without_unused_variables() if is_generated and not is_entangled else ptx
 
 
-def _link(
-    name: str, builds: dict[str, Build], program: _joining.Program, cubins: list[Piece]
-) -> bytes:
-    arch = next(iter(builds.values())).arch
+def _link(name: str, arch: str, program: _joining.Program, cubins: list[Piece]) -> bytes:
     target, dump = Target(arch, lineinfo=program.has_lines), Dump(name, arch)
     dump.step("join")("program.ptx", bytes(program.body))
     joined = as_ltoir(name, program.body, arch)
-    try:
-        code, _ = run_linker([joined, *cubins], target, "cubin", dump=dump)
-    except LinkerFailure as failure:
-        for build in builds.values():
-            _ = build.cubin  # One kernel's own fault gets a better message this way.
-        error = diagnosis.explain(name, arch, str(failure), cubins, [])
-        raise LinkError(f"{error}\nEach kernel links alone, so export them apart.") from None
+    code, _ = run_linker([joined, *cubins], target, "cubin", dump=dump)
     return repair_debug_tables(name, code, target)

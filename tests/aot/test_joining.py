@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import tools
 from elftools.elf.elffile import ELFFile
-from exports import SIGNATURE, TRIPLE, calling, manifest, pieces, scale
+from exports import SIGNATURE, TABLE, TRIPLE, calling, manifest, pieces, reading, scale
 from numba import cuda
 
 import numba_ext as nx
@@ -91,17 +91,27 @@ def test_one_input_calls_another(caller, callee, tmp_path):
 
 
 def test_an_equal_table_is_held_once(tmp_path):
-    def reading(table):
-        def kernel(a, x):
-            x[0] = table[cuda.grid(1)]
+    cubin, _ = twice(reading(TABLE), tmp_path)
+    assert cubin.get_section_by_name(".nv.constant3").data() == TABLE.tobytes()
 
-        return kernel, SIGNATURE
 
-    table = np.arange(10_000, dtype=np.float32)
-    cubin, _ = twice(reading(table), tmp_path)
-    assert cubin.get_section_by_name(".nv.constant3").data() == table.tobytes()
+def test_tables_that_do_not_fit_together_go_to_global_memory(tmp_path):
+    kernels = {"a": reading(TABLE), "b": reading(-TABLE)}
+    nx.export(kernels, tmp_path, arch=["sm_80", "sm_90", "compute_75"])
+    held = pieces(tmp_path)
+    for arch in ("sm_80", "sm_90"):
+        data = (
+            ELFFile(io.BytesIO(held["cubin", arch])).get_section_by_name(".nv.global.init").data()
+        )
+        assert TABLE.tobytes() in data
+        assert (-TABLE).tobytes() in data
+    assert re.findall(rb"^\.(\w+) .*\[40000\]", held["ptx", "sm_75"], re.M) == [b"global"] * 2
+
+
+def test_linked_constants_that_do_not_fit_together_are_refused(tmp_path):
+    source = f"__constant__ float w[10000] = {{1, 2}}; {F} f(float x) {{ return w[int(x)]; }}"
     with pytest.raises(nx.LinkError, match=r"constant data(?s:.*)export them apart"):
-        nx.export({"a": reading(table), "b": reading(-table)}, tmp_path / "out", arch="sm_80")
+        twice(calling(function(source, "f")), tmp_path)
 
 
 def test_variables_with_the_names_of_instructions(tmp_path):

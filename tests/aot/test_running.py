@@ -9,6 +9,7 @@ import pytest
 import tools
 from cuda import core
 from exported_kernels import KERNELS, PARTICLE, Colour, Range
+from exports import TABLE, reading
 from numba import cuda
 
 import numba_ext as nx
@@ -99,6 +100,20 @@ def test_loading_by_the_json_alone(loader, from_python, tmp_path):
         core.launch(device.default_stream, core.LaunchConfig(1, block=64), function, *fields)
     cupy.cuda.Device().synchronize()
     assert out.get().tobytes().hex() == from_python["collectives"]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("arch", ["sm_90", "compute_80"])
+def test_tables_that_do_not_fit_together_hold_their_values(arch, tmp_path):
+    import cupy
+
+    nx.export({"up": reading(TABLE), "down": reading(-TABLE)}, tmp_path, arch=arch)
+    module, x = cupy.RawModule(path=str(tmp_path / "kernels.fatbin")), cupy.zeros(1, np.float32)
+    kernels = json.loads((tmp_path / "kernels.json").read_text())["kernels"]
+    for kernel, wanted in zip(kernels, (9_999, -9_999), strict=True):
+        fields = fields_for({"parameters": kernel["parameters"][1:]}, x)
+        module.get_function(kernel["entry"])((1,), (1,), (np.float32(9_999), *fields))
+        assert x.item() == wanted
 
 
 @pytest.mark.gpu

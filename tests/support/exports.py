@@ -2,12 +2,14 @@
 
 import json
 
+import numpy as np
 from numba import cuda
 
 import numba_ext as nx
 
 SIGNATURE = "void(float32, float32[::1])"
 TRIPLE = 'extern "C" __device__ float triple(float x) { return 3 * x; }'
+TABLE = np.arange(10_000, dtype=np.float32)  # Constant memory has room for one of these.
 
 
 def scale(a, x):
@@ -17,6 +19,13 @@ def scale(a, x):
 def calling(function):
     def kernel(a, x):
         x[0] = function(a)
+
+    return kernel, SIGNATURE
+
+
+def reading(table):
+    def kernel(a, x):
+        x[0] = table[int(a)]
 
     return kernel, SIGNATURE
 
