@@ -23,10 +23,14 @@ COMPILED_CALLS = "_impl_cache"
 
 def after_compiling(
     device_function: Callable[[Any, Any], None],
+    asking: Callable[[type], None],
     template: Callable[[type, Any], None],
     subroutine: Callable[[Any, Any], None],
 ) -> None:
-    """Report each new callee with what Numba files it under. Nothing that Numba does is changed."""
+    """Report each new callee with what Numba files it under. Nothing that Numba does is changed.
+
+    `asking` gets each template that is about to type a call for the GPU.
+    """
 
     def reporting(compile_device: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(compile_device)
@@ -38,6 +42,15 @@ def after_compiling(
             return result
 
         return compile_and_report
+
+    def announced(method: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(method)
+        def announce_then_type(self: Any, *args: Any, **kwargs: Any) -> Any:
+            if isinstance(self.context, target.CUDATypingContext):
+                asking(type(self))
+            return method(self, *args, **kwargs)
+
+        return announce_then_type
 
     def typed(instance: Any, key: Any, *_: Any) -> None:
         if _has_code(type(instance), key):
@@ -51,8 +64,8 @@ def after_compiling(
 
     Patch.RECORD_DEVICE_FUNCTIONS.wrap(reporting)
     Patch.RECORD_SUBROUTINES.wrap(functools.partial(_followed_by, compiled))
-    Patch.RECORD_OVERLOADS.wrap(functools.partial(_followed_by, typed))
-    Patch.RECORD_INTRINSICS.wrap(functools.partial(_followed_by, typed_intrinsic))
+    Patch.RECORD_OVERLOADS.wrap(lambda method: _followed_by(typed, announced(method)))
+    Patch.RECORD_INTRINSICS.wrap(lambda method: _followed_by(typed_intrinsic, announced(method)))
 
 
 def _followed_by(action: Callable[..., None], method: Callable[..., Any]) -> Callable[..., Any]:
@@ -100,6 +113,15 @@ def definition_of(intrinsic: Any) -> tuple[object, ...]:
 def compiled_keys(template: type) -> list[Any]:
     """Return the keys of an overload's or intrinsic's calls that have code for the GPU."""
     return [key for key in vars(template)[COMPILED_CALLS] if _has_code(template, key)]
+
+
+def was_asked(template: type) -> bool:
+    """Whether an overload has accepted or declined any call for the GPU."""
+    return any(isinstance(x[0], target.CUDATypingContext) for x in vars(template)[COMPILED_CALLS])
+
+
+def has_run_on_the_cpu(function: Any) -> bool:
+    return isinstance(function, CpuDispatcher) and bool(function.overloads)
 
 
 def _has_code(template: Any, key: Any) -> bool:

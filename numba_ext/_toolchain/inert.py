@@ -42,14 +42,14 @@ def namespace_of(module: types.ModuleType) -> dict[str, Any]:
 
 
 def has_attribute(value: object, name: str) -> bool:
-    return name in _own_attributes(value) or _inherited(value, name) is not _ABSENT
+    return name in own_attributes(value) or _inherited(value, name) is not _ABSENT
 
 
 def stored_attribute(value: object, name: str) -> Any:
     """Return an attribute as it is stored, so a property is not called. None if there is none."""
     found = _inherited(value, name)
     if plain_class(found) not in _FIELDS or is_a(value, type):
-        return _own_attributes(value).get(name, None if found is _ABSENT else found)
+        return own_attributes(value).get(name, None if found is _ABSENT else found)
     try:
         return found.__get__(value)
     except (AttributeError, TypeError):
@@ -65,7 +65,8 @@ def _inherited(value: Any, name: str) -> Any:
     return _ABSENT
 
 
-def _own_attributes(value: object) -> dict[str, Any]:
+def own_attributes(value: object) -> dict[str, Any]:
+    """Return the ``__dict__`` of an instance, or an empty one."""
     field = _inherited(value, "__dict__")
     if plain_class(field) not in _FIELDS or is_a(value, type):
         return {}

@@ -10,15 +10,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 from numba_ext._binary import formats
-from numba_ext._binary.source_text import decode, warn_of_ambiguity, without_comments
+from numba_ext._binary.source_text import decode, warn_of_ambiguity
 from numba_ext._errors import LinkError
 from numba_ext._toolchain.store import Uncacheable
 
-_INCLUDE = re.compile(
-    r"(?:^[ \t]*(?:#|%:)[ \t]*include(?:_next)?|__has_include(?:_next)?[ \t]*\()[ \t]*"
-    r'(?:"([^"\n]+)"|<([^>\n]+)>|(\S+))',
-    re.MULTILINE,
-)
+# Nothing here tells comments or strings from code, so no mistake about them can hide a header.
+_GAP = r"(?:[^!-~\n]|(?>/\*(?s:.*?)\*/))*+"
+_WORD = re.compile(r"(?:include(?:_next)?|embed)\b")
+_NAME = re.compile(rf'{_GAP}(?:\({_GAP})?(?:"([^"\n]+)"|<([^>\n]+)>)')
+_DIRECTIVE = re.compile(r"(?:^|\*/)[^!-~]*(?:#|%:|\?\?=)[^!-~]*$|\*/[^!-~]*$")
+_QUESTION = re.compile(r"(?:(defined|ifn?def|//|/\*)[ \t(]*)?__has_$")
+_UNKNOWABLE = ("??/\n", "__DATE__", "__TIME__", "__TIMESTAMP__")
 
 
 class Header(NamedTuple):
@@ -31,17 +33,30 @@ class Header(NamedTuple):
 class _Include(NamedTuple):
     spelling: str
     is_quoted: bool
-    is_macro: bool
+
+
+class _Scan(NamedTuple):
+    includes: tuple[_Include, ...]
+    doubt: str | None
+    """Why the text may depend on something else, if it may."""
 
 
 @functools.lru_cache(256)
-def _includes(text: bytes) -> tuple[_Include, ...]:
-    """Return the headers that a text includes or asks about, whichever way its conditions go."""
-    joined = text.replace(b"\\\n", b"")
-    if b"include" not in joined:
-        return ()
-    code = without_comments(joined.decode())
-    return tuple(_Include(a or b or c, bool(a), bool(c)) for a, b, c in _INCLUDE.findall(code))
+def _scan(text: bytes) -> _Scan:
+    """Return every header that a text may include or ask about, and perhaps more."""
+    code = text.replace(b"\\\n", b"").decode(errors="replace")
+    includes = []
+    doubt = next((f"it uses {word.strip()}" for word in _UNKNOWABLE if word in code), None)
+    for word in _WORD.finditer(code):
+        if word[0] != "embed" and (name := _NAME.match(code, word.end())):
+            includes.append(_Include(name[1] or name[2], bool(name[1])))
+            continue
+        before = code[code.rfind("\n", 0, word.start()) + 1 : word.start()]
+        question = _QUESTION.search(before)
+        if not question[1] if question else _DIRECTIVE.search(before):
+            line = before + code[word.start() :].partition("\n")[0]
+            doubt = doubt or f"the file that `{line.strip()}` reads is not known"
+    return _Scan(tuple(includes), doubt)
 
 
 class Reached(NamedTuple):
@@ -60,9 +75,9 @@ def read_headers(text: bytes, directories: Sequence[str]) -> Reached:
     waiting: list[tuple[bytes, tuple[str, ...]]] = [(text, ())] if directories else []
     while waiting:
         text, beside = waiting.pop()
-        is_complete &= b"__has_include" not in text
-        for spelling, quoted, is_macro in _includes(text):
-            is_complete &= not is_macro
+        includes, doubt = _scan(text)
+        is_complete &= b"__has_include" not in text and not doubt
+        for spelling, quoted in includes:
             places = (
                 os.path.join(x, spelling) for x in (*(beside if quoted else ()), *directories)
             )
@@ -85,16 +100,17 @@ def outside_headers(
 ) -> list[bytes | str]:
     """Return the spelling and bytes of each header not in `held` that NVRTC might read for `text`.
 
-    They are read as they are on disk, and the toolkit's are left out. Raises Uncacheable if a macro
-    names a header.
+    They are read as they are on disk, and the toolkit's are left out. Raises Uncacheable on any
+    doubt, as when a macro names a header.
     """
     seen = {header.path for header in held}
     waiting = [(text, beside), *((x.text, os.path.dirname(x.path)) for x in held)]
     found: list[bytes | str] = []
     for text, beside in waiting:
-        for spelling, is_quoted, is_macro in _includes(text):
-            if is_macro:
-                raise Uncacheable(f"a macro, {spelling}, names a header")
+        includes, doubt = _scan(text)
+        if doubt:
+            raise Uncacheable(doubt)
+        for spelling, is_quoted in includes:
             is_beside = is_quoted or os.path.isabs(spelling)
             for directory in (beside, *directories) if is_beside else directories:
                 path = os.path.join(directory, spelling)

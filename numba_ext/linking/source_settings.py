@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+import string
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from numba_ext._numba.linkables import extra_directories
@@ -11,9 +12,21 @@ from numba_ext.linking.headers import Header, outside_headers, read_headers
 
 StrPath = str | os.PathLike[str]
 
-_INCLUDE_PATH, _PRE_INCLUDE = ("--include-path", "-I"), ("--pre-include", "-include")
-# A precompiled header, or a file of more options, holds what no #include line shows.
-_READS_OTHER_FILES = re.compile(r"-+(use-pch|options-file|optf)\b")
+# NVRTC trims other spellings of a path, by rules of its own.
+_PATH = r"([^\s=](?:.*\S)?)"
+_INCLUDE_PATH = re.compile(rf"(?:-I[ =]?|--include-path=){_PATH}")
+_PRE_INCLUDE = re.compile(rf'(?:-include|--pre-include)=(?!.*"){_PATH}')
+# The options that are known to make NVRTC read no file, less their dashes and values.
+_SELF_CONTAINED = """G Ofast-compile Ofc Wreorder arch brief-diag brief-diagnostics
+    builtin-initializer-list builtin-move-forward dc default-device define-macro
+    device-as-default-execution-space device-c device-debug device-float128 device-int128
+    device-stack-protector diag-error diag-suppress diag-warn disable-warnings display-error-number
+    dlink-time-opt dlto dopt err-no extra-device-vectorization fmad frandom-seed ftz gen-opt-lto
+    generate-line-info gpu-architecture jtd jump-table-density lineinfo maxrregcount minimal
+    modify-stack-limit no-cache no-display-error-number no-err-no no-source-include opt-info
+    optimization-info prec-div prec-sqrt rdc relocatable-device-code restrict split-compile std
+    undefine-macro use_fast_math w warning-as-error Werror"""
+_PLAIN_VALUE = re.compile(r"-[DU].*|(-Xptxas|--ptxas-options)[ =](-O\d|-v|--verbose)", re.DOTALL)
 _PATH_WORDS = (b"_FILE", b"source_location", b"assert")
 
 
@@ -42,7 +55,7 @@ class SourceSettings:
         for option in [options] if isinstance(options, str) else options:
             if not isinstance(option, str) or not option.startswith("-") or "\0" in option:
                 raise TypeError(f"options must be NVRTC flags such as '-std=c++20', got {option!r}")
-            flags.append(option)
+            flags.append(option.rstrip(string.whitespace))  # As NVRTC does.
         return cls(tuple(map(os.path.abspath, include_dirs)), tuple(flags))
 
     def with_headers(
@@ -52,7 +65,9 @@ class SourceSettings:
         path = path and os.path.abspath(path)
         directories = (os.path.dirname(path), *self.include_dirs) if path else self.include_dirs
         held, is_complete, ambiguous = read_headers(text, directories)
-        is_complete &= not any(flag.startswith(_INCLUDE_PATH + _PRE_INCLUDE) for flag in self.flags)
+        is_complete &= all(map(_reads_no_file, self.flags)) and not any(
+            map(_is_trimmed, directories)
+        )
         return SourceSettings(directories, self.flags, path, held, is_complete), ambiguous
 
     @property
@@ -69,15 +84,23 @@ class SourceSettings:
 
         Raises Uncacheable if they cannot be known.
         """
-        if flag := next(filter(_READS_OTHER_FILES.match, self.flags), None):
-            raise store.Uncacheable(f"{name} has the option {flag}")
-        first = "".join(f'#include "{x}"\n' for x in self._values(_PRE_INCLUDE)).encode()
+        for flag in self.flags:
+            if not (
+                _reads_no_file(flag)
+                or _INCLUDE_PATH.fullmatch(flag)
+                or _PRE_INCLUDE.fullmatch(flag)
+            ):
+                raise store.Uncacheable(f"{name} has the option {flag}, which may read any file")
+        first = "".join(f'#include "{x}"\n' for x in self._values(_PRE_INCLUDE))
+        first += "\n".join(filter(_reads_no_file, self.flags))  # Macros can ask for headers.
         directories = [*self.include_dirs, *extra_directories(), *self._values(_INCLUDE_PATH)]
+        if odd := next(filter(_is_trimmed, directories), None):
+            raise store.Uncacheable(f"{name} has the folder {odd!r}, whose name NVRTC would trim")
         directories += dict.fromkeys(os.path.dirname(header.path) for header in self.headers)
         beside = os.path.dirname(self.path or name)
         try:
             return [
-                *outside_headers(first, "", (), [beside, *directories]),
+                *outside_headers(os.fsencode(first), "", (), [beside, *directories]),
                 *outside_headers(text, beside, self.headers, directories),
             ]
         except store.Uncacheable as reason:
@@ -88,14 +111,21 @@ class SourceSettings:
     ) -> bytes:
         """Return a digest of a source, of the headers that are held, and of those `outside`."""
         texts = [text, *(header.text for header in self.headers), *outside]
-        if has_positions or any(map(_may_show_its_path, texts)):
+        if has_positions or any(map(_may_show_its_path, [*texts, *map(os.fsencode, self.flags)])):
             texts += [self.path or name, *(header.path for header in self.headers)]
         return store.digest([repr(self.flags), *(x.spelling for x in self.headers), *texts])
 
-    def _values(self, names: tuple[str, ...]) -> Iterator[str]:
-        for flag in self.flags:
-            if name := next(filter(flag.startswith, names), None):
-                yield flag.removeprefix(name).lstrip("= ")
+    def _values(self, option: re.Pattern[str]) -> list[str]:
+        return [found[1] for found in map(option.fullmatch, self.flags) if found]
+
+
+def _reads_no_file(flag: str) -> bool:
+    name = flag.lstrip("-").partition("=")[0]
+    return name in _SELF_CONTAINED.split() or bool(_PLAIN_VALUE.fullmatch(flag))
+
+
+def _is_trimmed(directory: str) -> bool:
+    return not re.fullmatch(_PATH, directory)
 
 
 def _may_show_its_path(text: bytes | str) -> bool:

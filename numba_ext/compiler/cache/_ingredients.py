@@ -4,14 +4,14 @@ Users' code counts by its content, and the toolchain's by its name. Whatever is 
 C extension or an open file, raises Uncacheable. No code of the user's objects is run.
 """
 
+import abc
 import copyreg
 import functools
-import importlib.util
 import sys
 import types
 import weakref
 from collections import OrderedDict, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -21,16 +21,17 @@ from numba_ext._toolchain import user_code
 from numba_ext._toolchain.inert import fields_of, has_attribute, is_a, namespace_of, of_class
 from numba_ext._toolchain.store import Uncacheable
 from numba_ext.compiler.cache import _numba_objects
-from numba_ext.compiler.cache._reads import Read, reads_of, with_nested
 from numba_ext.compiler.cache.records import RECORDS
 
+# Code that asks for one of these is not cached.
 _CLASS_NOISE = f"""__abstractmethods__ __annotate_func__ __annotations__ __annotations_cache__
     __dict__ __doc__ __firstlineno__ __slotnames__ __static_attributes__ __weakref__ _abc_impl
     {RECORDS} {TEMPLATE_STATE}""".split()
 _NATIVE_METHODS = (
     types.MethodDescriptorType | types.ClassMethodDescriptorType | types.WrapperDescriptorType
 )
-_DATA = (int, float, complex, str, bytes, tuple, np.ndarray, np.generic)
+_MODULE_NOISE = """__annotations__ __builtins__ __cached__ __doc__ __file__ __loader__ __path__
+    __spec__ __warningregistry__"""
 _HEAP_TYPE = 1 << 9
 # How to read what a native base class holds, beyond its slots, in an instance of a user's class.
 _NATIVE_CONTENTS: dict[type, Callable[[Any], object]] = {
@@ -44,157 +45,112 @@ _NATIVE_CONTENTS: dict[type, Callable[[Any], object]] = {
     deque: lambda value: (list(deque.__iter__(value)), vars(deque)["maxlen"].__get__(value)),
     list: list.copy,
 }
-# The ways that trusted modules have to reach a file, a GPU or unseen names. The first
-# are distinctive enough to be refused wherever they appear, as methods too.
-_IMPURE_WORDS = """current_context from_file from_path from_path_or_obj fromfile fromregex
-    genfromtxt get_current_device loadtxt"""
-_IMPURE_NAMES = frozenset(_IMPURE_WORDS.split())
-_IMPURE_OBJECTS = """builtins:__import__ builtins:eval builtins:exec builtins:globals builtins:id
-    builtins:input inspect:currentframe inspect:stack numpy:load numpy:memmap"""
-_IMPURE_MODULES = ("numpy.random", "numba.cuda.cudadrv.devices")
 
 
 class Named(tuple[str, object]):
     """A value under the name that a message should give it."""
 
 
-def ingredients_of(value: Any, may_import: bool) -> object:
-    """Return plain data and further objects that together stand for `value`."""
+class OnHost(tuple[object, ...]):
+    """Values that Python may run, or that a user's Python may use, while a kernel compiles."""
+
+
+class Registered(tuple[object, ...]):
+    """Values that one of Numba's registrations holds."""
+
+
+class Taken(frozenset[str]):
+    """The names of attributes that a function takes from objects other than modules."""
+
+
+def is_trusted_module(module: types.ModuleType) -> bool:
+    return user_code.is_trusted(namespace_of(module).get("__name__"))
+
+
+def ingredients_of(value: Any, is_on_host: bool) -> object:
+    """Return plain data and further objects that together stand for `value`.
+
+    It is not a user's function. Host code may hold only those of the toolchain's objects that are
+    known to be covered, while device code runs none of them.
+    """
+    require = _require_covered if is_on_host else lambda name, value: None
     if is_a(value, types.ModuleType):
         return _module(value)
     if name := user_code.trusted_name(value):
-        _require_pure(name)
+        require(name, value)
         return name
     if type(value) is types.FunctionType:
-        return tuple(ingredients_of_function(value, may_import))
+        code, home = value.__code__, user_code.home_of(value)
+        require(f"{home}:{code.co_qualname}", value)
+        state = value.__defaults__, value.__kwdefaults__, user_code.closure_of(value)
+        return home, code.co_qualname, code.co_firstlineno, state, vars(value)
     if is_a(value, type):
-        return _class(value)
+        return _class(value, require)
     if has_attribute(value, "__cuda_array_interface__"):
         raise Uncacheable("is an array on the GPU, whose address differs from run to run")
     if parts := _numba_objects.parts_of(value):
-        return of_class(type(value), "__name__"), parts
-    if user_code.has_trusted_class(value):
-        return type(value).__name__, _wrapped(value) or _trusted_instance(value)
-    return _users_instance(value)
+        is_users = not user_code.has_trusted_class(value)
+        return of_class(type(value), "__name__"), OnHost((parts,)) if is_users else parts
+    if type(value) is types.GenericAlias:
+        return "alias", value.__origin__, value.__args__
+    if not user_code.has_trusted_class(value):
+        return OnHost(_users_instance(value))
+    if wrapped := _wrapped(value):
+        return type(value).__name__, wrapped
+    require(f"{type(value).__module__}:{type(value).__qualname__}", value)
+    return type(value).__name__, _trusted_instance(value)
 
 
-def ingredients_of_function(
-    function: types.FunctionType, may_import: bool, stand_in: Callable[[Any], Any] = lambda x: x
-) -> Iterator[object]:
-    """Yield its code and all that it reads. `stand_in` may replace a global or a free variable."""
-    code, home = function.__code__, user_code.home_of(function)
-    closure = user_code.closure_of(function)
-    yield str(function.__module__), function.__qualname__
-    yield Named(("its defaults", (function.__defaults__, function.__kwdefaults__)))
-    if user_code.is_trusted(home):
-        _require_pure(f"{home}:{code.co_name}")
-        yield home, code.co_qualname, code.co_firstlineno, closure
-        return
-    yield code, vars(function)
-    names = {name for each in with_nested(code) for name in each.co_names}
-    if impure := names & _IMPURE_NAMES:
-        raise Uncacheable(f"uses {min(impure)}, whose result could be anything")
-    for read in reads_of(code):
-        if read.scope == "import":
-            if user_code.is_trusted(read.name) and not read.attributes:
-                _require_pure_use(read.name, names)
-            yield Named((str(read), _imported(function, read, may_import)))
-            continue
-        outer = (function.__globals__, function.__builtins__)  # type: ignore[attr-defined, unused-ignore]
-        scopes = (closure,) if read.scope == "closure" else outer
-        found = [scope[read.name] for scope in scopes if read.name in scope][:1]
-        if found and is_a(found[0], types.ModuleType) and not read.attributes:
-            _require_pure_use(_name_of(found[0]), names)
-        yield Named((str(read), [stand_in(_attribute(each, read.attributes)) for each in found]))
+def _require_covered(name: str, value: object) -> None:
+    from numba_ext.compiler.cache import _covered
 
-
-def _imported(function: types.FunctionType, read: Read, may_import: bool) -> object:
-    name = importlib.util.resolve_name(read.name, function.__globals__.get("__package__"))
-    if user_code.is_trusted(name):
-        return _trusted_attribute(types.ModuleType(name), read.attributes)
-    if may_import:
-        # Compiling would import it, and a hit must see the same.
-        __import__(name, fromlist=read.attributes)
-    module = sys.modules[name]
-    if read.attributes:
-        return _attribute(module, read.attributes)
-    return module, sys.modules[name.partition(".")[0]]
-
-
-def _require_pure(name: str) -> None:
-    is_named = name in _IMPURE_OBJECTS.split() or name.rpartition(":")[2] in _IMPURE_NAMES
-    if is_named or name.startswith(_IMPURE_MODULES):
-        raise Uncacheable(f"is {name.replace(':', '.')}, whose result could be anything")
-
-
-def _require_pure_use(module: str, names: set[str]) -> None:
-    """Raise Uncacheable if any of `names`, looked up in `module`, would be impure.
-
-    A module in a local variable could be asked for any name that the function has.
-    """
-    for name in sorted(names):
-        _require_pure(f"{module}:{name}")
-        _require_pure(f"{module}.{name}")
-
-
-def _name_of(module: types.ModuleType) -> str:
-    return str(namespace_of(module).get("__name__"))
-
-
-def _attribute(value: Any, names: tuple[str, ...]) -> object:
-    """Follow `names` through modules, of which only what is read counts. All else counts whole."""
-    for index, name in enumerate(names):
-        if not is_a(value, types.ModuleType):
-            break
-        if user_code.is_trusted(_name_of(value)):
-            return _trusted_attribute(value, names[index:])
-        if type(value) is not types.ModuleType:
-            # Its class can compute any attribute from any other.
-            return value, namespace_of(value).get(name)
-        if name not in vars(value):
-            return "no attribute", name, vars(value).get("__getattr__")
-        value = vars(value)[name]
-    return value
-
-
-def _trusted_attribute(module: types.ModuleType, names: tuple[str, ...]) -> object:
-    """Return what stands for an attribute of a trusted module: its name, and perhaps its value.
-
-    It counts by name, since some appear only once Numba has compiled. Data and users' objects count
-    by value too, since users can plant their own.
-    """
-    _require_pure(":".join([module.__name__, *names[:1]]))
-    _require_pure(".".join([module.__name__, *names]))
-    value: Any = module
-    for index, name in enumerate(names):
-        if not is_a(value, types.ModuleType):
-            break
-        if not user_code.is_trusted(_name_of(value)):
-            return module.__name__, names, _attribute(value, names[index:])
-        value = getattr(value, name, None)
-    may_be_planted = is_a(value, _DATA) or user_code.is_users(value)
-    return module.__name__, names, value if may_be_planted else None
+    _covered.require(name, value)
 
 
 def _module(module: types.ModuleType) -> object:
-    """Return all of a module that is passed around, since any attribute may be read."""
-    if user_code.is_trusted(name := _name_of(module)):
-        _require_pure(name)
-        return "module", name
-    items = sorted(namespace_of(module).items())
-    kept = (item for item in items if item[0] == "__getattr__" or not item[0].startswith("__"))
-    return "module", type(module), [*map(Named, kept)]
+    """Return what stands for a module that is passed around.
+
+    That is all of a user's. Of a trusted one, `_attributes` adds what code may take.
+    """
+    stored = namespace_of(module)
+    if is_trusted_module(module):
+        return "module", stored["__name__"]
+    if type(module) is not types.ModuleType or "__getattr__" in stored:
+        raise Uncacheable("is a module that computes its attributes, and is passed around")
+    names = sorted(stored.keys() - _MODULE_NOISE.split())
+    return "module", [Named((name, stored[name])) for name in names]
 
 
-def _class(value: type) -> object:
+def _class(value: type, require: Callable[[str, object], None]) -> object:
     module, name = of_class(value, "__module__"), of_class(value, "__qualname__")
     is_native = not of_class(value, "__flags__") & _HEAP_TYPE
     if is_native and user_code.is_trusted(module):
+        require(f"{module}:{name}", value)
         return f"{module}:{name}"
     members = [x for x in of_class(value, "__dict__").items() if x[0] not in _CLASS_NOISE]
     if is_native or any(is_a(x, _NATIVE_METHODS) and x.__objclass__ is value for _, x in members):
         raise Uncacheable("is native code, whose result could be anything")
-    return "class", name, type(value), of_class(value, "__bases__"), [*map(Named, members)]
+    if _is_template(value):  # It only names the function that it types.
+        members = [(x, Registered((y,)) if x == "key" else y) for x, y in members]
+    family = type(value), of_class(value, "__bases__"), _virtual_subclasses(value)
+    content = "class", name, of_class(value, "__name__"), family, [*map(Named, members)]
+    if not user_code.is_trusted(module):
+        return OnHost(content)
+    # Numba makes classes as it runs. Its templates say that they are from abc, as anyone's may.
+    return Registered(content) if module.startswith("numba.") else content
+
+
+def _is_template(kind: type) -> bool:
+    return any(of_class(x, "__name__") == "FunctionTemplate" for x in of_class(kind, "__mro__"))
+
+
+def _virtual_subclasses(kind: type) -> object:
+    """Return the classes that have been given to an abstract class's `register`."""
+    if not is_a(kind, abc.ABCMeta):
+        return None
+    # This asks for one attribute, so it gets a holder whose class has no hooks.
+    holder = types.SimpleNamespace(_abc_impl=of_class(kind, "__dict__")["_abc_impl"])
+    return frozenset(each() for each in abc._get_dump(holder)[0])  # type: ignore[attr-defined]
 
 
 def _wrapped(value: Any) -> object:
@@ -238,7 +194,8 @@ def _makes_instances(kind: type) -> bool:
 
 def _trusted_instance(value: Any) -> object:
     kind = type(value)
-    _require_pure(f"{kind.__module__}:{kind.__qualname__}")
+    if kind.__module__ == "logging" and hasattr(value, "getEffectiveLevel"):
+        return "a logger"  # Messages change no code, and `_attributes` sees to other uses.
     if hasattr(kind, "_ingredients"):
         return value._ingredients()
     singletons = vars(sys.modules[kind.__module__]).items()

@@ -8,9 +8,10 @@ from llvmlite import ir
 from numba_ext._numba import callees, externs
 from numba_ext._numba.api import config, types
 from numba_ext._numba.dispatch import declared_signatures
-from numba_ext._toolchain.inert import fields_of, is_a
-from numba_ext._toolchain.user_code import has_trusted_class
-from numba_ext.compiler.cache.records import Linked
+from numba_ext._toolchain.inert import fields_of, is_a, of_class
+from numba_ext._toolchain.store import Uncacheable
+from numba_ext._toolchain.user_code import has_trusted_class, is_trusted
+from numba_ext.compiler.cache.records import DeviceCode, Linked
 
 _LAUNCH_OPTIONS = ("extensions", "shared_memory_carveout")
 # Settings differ between machines or programs in these, and none changes a kernel's code.
@@ -23,25 +24,39 @@ def parts_of(value: Any) -> object:
     """Return what a dispatcher, a type or another of Numba's objects is made of, or else None."""
     kind = type(value)
     if is_a(value, callees.DISPATCHERS):
-        return value.py_func, *settings_of(value)
+        return DeviceCode(value.py_func), *settings_of(value)
     if not has_trusted_class(value):
         if not is_a(value, types.Type):
             return None
         # Its key is the user's code, and can only be made of these.
         state = dict(fields_of(value))
-        return kind, {**state, "__dict__": {**state["__dict__"], "_code": None}}
+        stored = state["__dict__"].items()
+        return kind, {**state, "__dict__": {x: y for x, y in stored if not _is_derived(kind, x)}}
     if is_a(value, types.Type):
         return kind, value.key
     if isinstance(value, ir.Type):
-        return str(value)
+        if "%" in (text := str(value)):
+            raise Uncacheable("is an LLVM struct that is known by its name")
+        return text
+    if isinstance(value, ir.Constant):
+        return value.type, value.constant
     if isinstance(value, externs.ExternFunction):
         extern = externs.describe(value)
         return extern and (*extern[:2], frozenset(map(Linked, extern.link)), *extern[3:])
+    if kind.__name__ == "DataModelManager":
+        return "data models"  # Each counts as a registration.
     if kind.__name__ == "Signature" and kind.__module__.startswith("numba."):
         return value.return_type, value.args, value.recvr
     if kind.__name__ == "_Intrinsic" and kind.__module__.startswith("numba."):
         return callees.definition_of(value)
     return None
+
+
+def _is_derived(kind: type, name: str) -> bool:
+    """Whether Numba itself fills in this attribute of a type: its number, or a cached property."""
+    trusted = (x for x in of_class(kind, "__mro__") if is_trusted(of_class(x, "__module__")))
+    members = (vars(base).get(name) for base in trusted)
+    return name == "_code" or any(type(each) is functools.cached_property for each in members)
 
 
 def settings_of(dispatcher: Any) -> tuple[object, ...]:

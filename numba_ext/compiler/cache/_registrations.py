@@ -8,12 +8,13 @@ import itertools
 import operator
 from collections.abc import Iterable
 from types import FunctionType
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from numba_ext._numba import callees, registries
 from numba_ext._numba.api import types
 from numba_ext._toolchain.inert import is_a, of_class
 from numba_ext._toolchain.user_code import home_of, is_trusted, is_users, label_of, unwrapped
+from numba_ext.compiler.cache.records import is_jitable
 
 # Numba's thousands of registrations are for a few hundred objects.
 _trusted_keys: dict[int, object] = {}
@@ -34,15 +35,10 @@ class Registration(NamedTuple):
         last = self.content[-1]  # type: ignore[index]
         return tuple(last.templates) if is_a(last, types.Function) else ()
 
-    def mentions(self, function: FunctionType) -> bool:
-        """Whether its typer may return or call `function`."""
-        typers = (getattr(self.content, name, None) for name in registries.TYPERS)
-        return any(
-            function in unwrapped(each)
-            or any(each.__globals__.get(name) is function for name in each.__code__.co_names)
-            for each in typers
-            if isinstance(each, FunctionType)
-        )
+    @property
+    def typers(self) -> list[FunctionType]:
+        found = (getattr(self.content, name, None) for name in registries.TYPERS)
+        return [each for each in found if type(each) is FunctionType]
 
 
 class Registrations:
@@ -63,6 +59,22 @@ class Registrations:
         """Return, in order, those with no anchors and those with one among `values`."""
         numbers = {number for value in values for number in self._by_anchor.get(id(value), ())}
         return [self.listed[number] for number in sorted(numbers.union(self.unanchored))]
+
+    def use_of_body(self, function: FunctionType) -> Literal["device", "host"] | None:
+        """Return what may run the body of a function that device code calls, if anything does."""
+        own = self.anchored_on(function)
+        typers = [x for each in own for x in each.typers if function in unwrapped(x)]
+        if own and not typers:
+            return None
+        return "device" if own and all(map(is_jitable, typers)) else "host"
+
+    def may_have_been_used(self, registration: Registration) -> bool:
+        """Whether compiling may have asked it anything. Only overloads can tell that it has not."""
+        # An attribute's overload passes the question on to one of its own typer.
+        inner = (x for typer in registration.typers for x in self.anchored_on(typer))
+        templates = [x for each in (registration, *inner) for x in each.templates]
+        overloads = list(filter(callees.is_overload, templates))
+        return not overloads or any(map(callees.was_asked, overloads))
 
     def sole_overload(self, function: object) -> type | None:
         """Return the template of a function registered only by an `overload` never inlined."""

@@ -1,6 +1,8 @@
 """`Fingerprint`: a digest of a value and of everything that compiling it can reach.
 
-Nothing here needs Numba's registries loaded, or runs the code of a user's object.
+Device code only names things, but host code, such as an overload's typer, runs. So all that host
+code reaches must be known to be covered. Nothing here needs Numba's registries loaded, or runs the
+code of a user's object.
 """
 
 import enum
@@ -11,20 +13,22 @@ import os
 import struct
 import sys
 import types
-from typing import Any
+from collections.abc import Set
+from typing import Any, Literal
 
 import numpy as np
 from cuda.core import ObjectCode
 
 from numba_ext._errors import LinkError
-from numba_ext._numba.callees import DISPATCHERS, is_inlined
+from numba_ext._numba.callees import DISPATCHERS, CpuDispatcher, has_run_on_the_cpu, is_inlined
 from numba_ext._numba.linkables import LinkableCode
 from numba_ext._toolchain import store
 from numba_ext._toolchain.inert import fields_of, is_a, plain_class
 from numba_ext._toolchain.store import Uncacheable
-from numba_ext._toolchain.user_code import is_users, label_of
-from numba_ext.compiler.cache import _numba_objects, records
-from numba_ext.compiler.cache._ingredients import Named, ingredients_of, ingredients_of_function
+from numba_ext._toolchain.user_code import home_of, is_trusted, is_users, label_of
+from numba_ext.compiler.cache import _numba_objects
+from numba_ext.compiler.cache._functions import formatted_attributes, ingredients_of_function
+from numba_ext.compiler.cache._ingredients import Named, OnHost, Registered, Taken, ingredients_of
 from numba_ext.compiler.cache._registrations import Registration, registrations
 from numba_ext.compiler.cache.records import DeviceCode, Linked, Snapshot
 
@@ -38,6 +42,11 @@ _SELF_DESCRIBING = (*_SPELLED, int, float, complex, bytes)
 _CODE_FIELDS = """co_argcount co_cellvars co_code co_exceptiontable co_flags co_freevars
     co_kwonlyargcount co_name co_names co_posonlyargcount co_varnames"""
 _plain_fields = operator.attrgetter(*_CODE_FIELDS.split())
+_ARRAYS = (np.ndarray, np.recarray)
+
+Holder = Literal["device", "host", "registry"]
+"""What has reached a value: device code, host code, or a registration that Numba made."""
+_HOLDERS: dict[object, Holder] = {OnHost: "host", Registered: "registry"}
 
 
 class Purpose(enum.Enum):
@@ -47,8 +56,6 @@ class Purpose(enum.Enum):
     records of their own, and only counts the registrations that apply to every kernel."""
     ASIDE = enum.auto()
     """For a registration that a kernel does not name. It is like a record, but follows callees."""
-    TRIAL = enum.auto()
-    """To tell whether one function's body can be read. It follows no overload."""
 
 
 class Fingerprint:
@@ -64,16 +71,23 @@ class Fingerprint:
         self.links: list[Any] = []
         self.callees: list[object] = []
         """The dispatchers and templates that a record stops at."""
-        self._subject, self._purpose = subject, purpose
+        self.unnamed: list[tuple[Registration, Fingerprint | None]] = []
+        """For a key, what is registered for Numba's own names that the subject does not use."""
+        self.registered = registrations()
+        self._purpose = purpose
         self._share = 1 if purpose is Purpose.KEY else _SHARE_OF_OTHERS
         self._numbers: dict[int, int] = {}
-        self._trails: list[tuple[str, ...]] = []
+        self._queue: list[tuple[Any, Holder, tuple[str, ...]]] = []
+        self._queued: set[tuple[int, Holder]] = set()
+        self._holder: Holder = "device"
         self._trail: tuple[str, ...] = ()
+        self._taken: set[str] = set()
+        self._taken_on_host: set[str] = set()
+        self._templates: list[str] = []
         self._tokens: list[bytes | str] = []
         self._array_bytes = 0
         self._has_positions = False
         try:
-            self._registered = registrations()
             self._add(subject)
             self._follow()
         except Exception as error:  # Users' objects can raise anything when they are looked at.
@@ -83,50 +97,77 @@ class Fingerprint:
         for code in self.codes if self._has_positions else ():
             place = f"{os.path.abspath(code.co_filename)}:{code.co_firstlineno}"
             self._tokens += place, code.co_linetable
-        self.linked = self.read_links()
+        self.linked = [link_digest(item, self._has_positions) for item in self.links]
         self.digest = store.digest([repr(self._tokens), *self.linked])
 
-    def read_links(self) -> list[bytes]:
-        """Return a digest of each link, with its files as they are now."""
-        return [link_digest(item, self._has_positions) for item in self.links]
+    @property
+    def memos(self) -> list[Any]:
+        """The user's functions under `functools.cache` that it reached."""
+        found = (x for x in self.objects if type(x) is functools._lru_cache_wrapper)
+        return [x for x in found if is_users(x.__wrapped__)]
 
     def _follow(self) -> None:
-        """Add each queued object's content, and the registrations that apply, until none is new."""
-        done, taken = 0, set[object]()
+        """Add each queued object's content, and all else that applies, until nothing is new."""
+        done, added = 0, set[object]()
         while True:
-            while done < len(self.objects):
-                self._trail = self._trails[done]
-                self._add(self._content_of(self.objects[done]))
+            while done < len(self._queue):
+                value, self._holder, self._trail = self._queue[done]
+                self._add(self._content_of(value))
                 done += 1
-            if self._purpose is Purpose.TRIAL:
-                return
-            if self._purpose is Purpose.KEY:
-                self._registered = registrations()  # An import on the way may have added some.
-            candidates = self._registered.candidates(self.objects)
-            left = [each for each in candidates if _identity(each) not in taken]
+            self._add_attributes(added)
+            candidates = self.registered.candidates(self.objects)
+            left = [each for each in candidates if _identity(each) not in added]
             words = self._words() if any(each.word for each in left) else set()
             fresh = [each for each in left if self._applies(each, words)]
-            if not fresh:
+            if not fresh and done == len(self._queue):
                 break
             self._trail = ("a registered extension",)
-            self._add(list(map(self._registered_content, fresh)))
-            taken.update(map(_identity, fresh))
-        # Numba's own code could use these. One that cannot be read does not spoil every kernel.
-        unnamed = [each.content for each in left if not each.anchors]
-        is_key = self._purpose is Purpose.KEY
-        self._add([_digest_of(each, Purpose.ASIDE) for each in unnamed] if is_key else len(unnamed))
+            self._add(Registered(map(self._registered_content, fresh)))
+            added.update(map(_identity, fresh))
+        # Numba's own code could use these. One that cannot be read spoils a kernel only then.
+        unnamed = [each for each in left if not each.anchors]
+        if self._purpose is Purpose.KEY:
+            self.unnamed = [(x, _attempt(Registered((x.content,)), Purpose.ASIDE)) for x in unnamed]
+        self._add((len(unnamed), [(x.word, aside and aside.digest) for x, aside in self.unnamed]))
+
+    def _add_attributes(self, added: set[object]) -> None:
+        """Add what code may take from the objects that do not count whole, unless it is `added`."""
+        if not self._taken_on_host and not any(is_a(x, types.ModuleType) for x in self.objects):
+            return
+        from numba_ext.compiler.cache._attributes import taken_from
+
+        if self._taken_on_host & {"format", "format_map"}:
+            self._trail = ("a format string",)
+            self._take(formatted_attributes(self._templates), is_on_host=True)
+        for value, holder, trail in list(self._queue):
+            self._holder, self._trail = holder, trail
+            # Host code gets functions and modules as arguments too, but of arrays only their types.
+            if holder != "host" and is_a(value, np.ndarray):
+                continue
+            for attribute in taken_from(value, self._taken, self._taken_on_host):
+                mark = id(value), holder, attribute[0], type(attribute[1]) is OnHost
+                if mark not in added:
+                    added.add(mark)
+                    self._add(attribute)
+
+    def _take(self, names: Set[str], is_on_host: bool) -> None:
+        self._taken |= names
+        if is_on_host:
+            self._taken_on_host |= names
 
     def _registered_content(self, registration: Registration) -> object:
         may_stop = self._purpose is Purpose.RECORD and len(registration.anchors) == 1
-        if may_stop and (template := self._registered.sole_overload(*registration.anchors)):
+        if may_stop and (template := self.registered.sole_overload(*registration.anchors)):
             return self._stop_at(template)
         return registration.content
 
     def _stand_in_for_callee(self, value: Any) -> object:
         """Return what device code depends on in a value: little, if Numba compiles it apart."""
+        if self._purpose is not Purpose.RECORD:
+            return value
         if is_a(value, DISPATCHERS) and is_users(value.py_func) and not is_inlined(value):
             return self._stop_at(value), *_numba_objects.settings_of(value)
-        if template := self._registered.sole_overload(value):
+        if template := self.registered.sole_overload(value):
             return self._stop_at(template)
         return value
 
@@ -145,18 +186,6 @@ class Fingerprint:
         names = (label_of(each, "__name__") for each in self.objects if callable(each))
         return {word for word in (*constants, *names) if type(word) is str}
 
-    def _is_stand_in(self, function: types.FunctionType) -> bool:
-        """Whether `function` is overloaded, and has a body that cannot be read.
-
-        That body is for the host, and may use what it likes.
-        """
-        own = self._registered.anchored_on(function)
-        if not own or any(each.mentions(function) for each in own):
-            return False
-        if self._purpose is Purpose.TRIAL:
-            return function is not self._subject
-        return _digest_of(function, Purpose.TRIAL) is None
-
     def _add(self, value: Any) -> None:
         """Add plain data to the tokens now, or give an object a number and queue it."""
         kind: Any = plain_class(value)
@@ -165,6 +194,8 @@ class Fingerprint:
             raise Uncacheable(f"reaches more than {MAX_VALUES:,} values")
         if kind in _SPELLED:
             tokens += kind.__name__, repr(value)
+            if kind is str and "{" in value:
+                self._templates.append(value)
         elif kind is int:
             tokens += "int", hex(value)
         elif kind in (float, complex):
@@ -187,6 +218,12 @@ class Fingerprint:
             outer, self._trail = self._trail, (*self._trail, value[0])
             self._add(tuple(value))
             self._trail = outer
+        elif kind in _HOLDERS:
+            holder, self._holder = self._holder, _HOLDERS[kind]
+            self._add(tuple(value))
+            self._holder = holder
+        elif kind is Taken:
+            self._take(value, self._holder == "host")
         elif kind is types.CodeType:
             self.codes.append(value)
             tokens += "code", repr(_plain_fields(value))
@@ -197,30 +234,52 @@ class Fingerprint:
         elif kind is Linked:
             self._add(value.item)
         elif kind is DeviceCode:
-            self._add(
-                tuple(ingredients_of_function(value.function, False, self._stand_in_for_callee))
-            )
+            holder, self._holder = self._holder, "device"
+            self._add(self._device_code(value.function))
+            self._holder = holder
         elif is_a(value, np.dtype):
             tokens += "dtype", repr(value)
+            self._add(_metadata_of(value))
         else:
             if id(value) not in self._numbers:
                 self._numbers[id(value)] = len(self.objects)
                 self.objects.append(value)
-                self._trails.append(self._trail)
+            if (id(value), self._holder) not in self._queued:
+                self._queued.add((id(value), self._holder))
+                self._queue.append((value, self._holder, self._trail))
             tokens += "object", str(self._numbers[id(value)])
 
     def _content_of(self, value: Any) -> object:
+        if _is_users_function(value):
+            return self._function(value)
         if is_a(value, _link_classes()):
             self.links.append(value)
             traits = ("nrt", "setup_callback", "teardown_callback")
             return "link", [bool(getattr(value, name, None)) for name in traits]
         if is_a(value, np.ndarray | np.generic):
-            return type(value), fields_of(value), self._array(np.asarray(value))
-        if type(value) is types.FunctionType and self._is_stand_in(value):
-            return value.__qualname__, value.__code__
-        return ingredients_of(value, may_import=self._purpose is Purpose.KEY)
+            return type(value), OnHost(fields_of(value)), self._array(value)
+        if self._holder == "host" and is_a(value, CpuDispatcher):
+            if has_run_on_the_cpu(value):
+                raise Uncacheable("has code for the CPU, made from values that are not known")
+            return value.py_func, *_numba_objects.settings_of(value)
+        return ingredients_of(value, self._holder == "host")
+
+    def _function(self, function: types.FunctionType) -> object:
+        use = "host" if self._holder == "host" else self.registered.use_of_body(function)
+        if use == "host":
+            return OnHost(ingredients_of_function(function, self._purpose is Purpose.KEY))
+        # An overloaded function's own body may use what it likes.
+        return DeviceCode(function) if use else (function.__qualname__, function.__name__)
+
+    def _device_code(self, function: Any) -> object:
+        if not _is_users_function(function):
+            return function
+        return tuple(ingredients_of_function(function, False, self._stand_in_for_callee))
 
     def _array(self, value: Any) -> object:
+        if is_a(value, np.ndarray) and plain_class(value) not in _ARRAYS:
+            raise Uncacheable("is an instance of a subclass of NumPy's array")
+        value = np.asarray(value)
         if value.dtype.names:
             # The bytes between fields are whatever the allocator left.
             return value.dtype, value.strides, [value[x] for x in value.dtype.names]
@@ -228,28 +287,35 @@ class Fingerprint:
         if self._array_bytes > MAX_ARRAY_BYTES * self._share:
             raise Uncacheable(f"is past the limit of {MAX_ARRAY_BYTES:,} B for constant arrays")
         items = value.tolist() if value.dtype.hasobject else store.digest([value.tobytes()])
-        return value.dtype, value.shape, value.strides, items
+        flags = value.flags.aligned, value.flags.writeable
+        return value.dtype, value.shape, value.strides, flags, items
 
 
-def _taken(subject: object, purpose: Purpose) -> Fingerprint | None:
+def _is_users_function(value: object) -> bool:
+    return type(value) is types.FunctionType and not is_trusted(home_of(value))
+
+
+def _metadata_of(dtype: Any) -> object:
+    """Return what the repr of a dtype leaves out."""
+    inner = [dtype[name] for name in dtype.names or ()] + [dtype.base] * bool(dtype.subdtype)
+    return dtype.metadata, *map(_metadata_of, inner)
+
+
+def _attempt(subject: object, purpose: Purpose) -> Fingerprint | None:
     try:
         fingerprint = Fingerprint(subject, purpose)
     except Uncacheable:
         return None
-    for each in fingerprint.objects:
-        if type(each) is functools._lru_cache_wrapper:
-            records.note_memo(each, snapshot_of)
+    for memo in fingerprint.memos:
+        from numba_ext.compiler.cache import _memos
+
+        _memos.note(memo, snapshot_of)
     return fingerprint
-
-
-def _digest_of(subject: object, purpose: Purpose) -> bytes | None:
-    fingerprint = _taken(subject, purpose)
-    return fingerprint.digest if fingerprint else None
 
 
 def snapshot_of(subject: object) -> Snapshot | None:
     """Return what a record keeps of `subject` as it is now, or None if it cannot be read."""
-    fingerprint = _taken(subject, Purpose.RECORD)
+    fingerprint = _attempt(subject, Purpose.RECORD)
     return Snapshot(fingerprint.digest, tuple(fingerprint.callees)) if fingerprint else None
 
 

@@ -8,6 +8,7 @@ from numba_ext._numba.api import config
 from numba_ext._toolchain import identity, store
 from numba_ext._toolchain.store import Uncacheable
 from numba_ext.compiler.cache import _numba_objects, records, stored_builds
+from numba_ext.compiler.cache._registrations import registrations
 from numba_ext.compiler.cache.fingerprint import Fingerprint, link_digest, snapshot_of
 from numba_ext.compiler.request import Request
 
@@ -27,13 +28,14 @@ def fetch(
             return restored
     except Uncacheable as reason:
         store.log.warning("%s is compiled without the cache: %s", title, reason)
+        fingerprint = None
+    if fingerprint is None:  # Out here, an error of the user's has no cause of ours attached.
         return compile(request)
     store.log.debug("%s for %s is not in the cache", title, request.arch)
     build = compile(request)
     try:
         entry = stored_builds.make(build, request, fingerprint, _unseen_files(build, fingerprint))
-        if fingerprint.read_links() != fingerprint.linked:
-            raise Uncacheable("a linked file changed while it compiled")
+        _check_afterwards(request, fingerprint)
         store.write(store.digest([ingredients, identity.noted()]), entry)
     except Uncacheable as reason:
         store.log.warning("%s is compiled without the cache: %s", title, reason)
@@ -52,14 +54,44 @@ def _examine(request: Request) -> tuple[Fingerprint, bytes]:
     ]
     if dumps:
         raise Uncacheable(f"NUMBA_{dumps[0]} asks to see the compiler's work")
+    fingerprint = _fingerprint(request)
+    return fingerprint, store.digest([fingerprint.digest, *_earlier_values(fingerprint)])
+
+
+def _fingerprint(request: Request) -> Fingerprint:
     options = _numba_objects.code_options(request.options.for_lowering())
     signature = request.arguments, request.returns if request.options.device else None
-    fingerprint = Fingerprint((request.function, signature, options, request.arch, request.as_ptx))
-    return fingerprint, store.digest([fingerprint.digest, *_earlier_values(fingerprint)])
+    subject = records.DeviceCode(request.function), signature, options, request.arch, request.as_ptx
+    while True:
+        fingerprint = Fingerprint(subject)
+        # A module that a typer imports may register more.
+        if fingerprint.registered is registrations():
+            return fingerprint
+
+
+def _check_afterwards(request: Request, before: Fingerprint) -> None:
+    """Raise Uncacheable if compiling did what a hit would not, or used what the key lacks."""
+    after = _fingerprint(request)
+    if after.linked != before.linked:
+        raise Uncacheable("a linked file changed while it compiled")
+    if after.digest != before.digest:
+        raise Uncacheable("compiling it changed a value that it reads, and a hit would not")
+    for registration, aside in after.unnamed:
+        is_used = after.registered.may_have_been_used(registration)
+        if is_used and (aside is None or any(_earlier_values(aside))):
+            raise Uncacheable(
+                f"Numba's own code may have used an extension for {registration.word}, "
+                "which the key does not cover"
+            )
 
 
 def _earlier_values(fingerprint: Fingerprint) -> Iterator[bytes | str]:
     """Yield what compiled callees had read, for those whose values have since changed."""
+    for memo in fingerprint.memos:
+        from numba_ext.compiler.cache import _memos
+
+        if not _memos.is_current(memo, snapshot_of):
+            raise Uncacheable(f"{memo.__name__} remembers results that may be out of date")
     reached = [*fingerprint.objects, *fingerprint.codes]
     numbers = {id(each): number for number, each in enumerate(reached)}
     for number, each in enumerate(reached):

@@ -7,8 +7,6 @@ Every program that imports the package pays for this. So a record covers one cal
 those that it calls in turn, which have records of their own.
 """
 
-import functools
-import weakref
 from collections.abc import Callable, Iterator
 from types import CodeType
 from typing import Any, NamedTuple
@@ -19,6 +17,7 @@ from numba_ext._toolchain.user_code import home_of, is_trusted, is_users, unwrap
 
 RECORDS = "_numba_ext_records"
 """The attribute in which a dispatcher or a template keeps its snapshots."""
+_FIRST = "first asked"
 
 
 class Linked(NamedTuple):
@@ -56,16 +55,15 @@ class Record(NamedTuple):
 TakeSnapshot = Callable[[object], Snapshot | None]
 
 _subroutines: dict[CodeType, list[Record]] = {}
-_memos: "weakref.WeakKeyDictionary[Any, Snapshot | None]" = weakref.WeakKeyDictionary()
 
 
 def watch(take_snapshot: TakeSnapshot) -> None:
     """Make a record of each of the user's callees that Numba compiles from now on."""
 
-    def note(owner: Any, key: Any) -> None:
+    def note(owner: Any, key: Any, is_needed: bool = True) -> None:
         if RECORDS not in vars(owner):
             setattr(owner, RECORDS, {})
-        getattr(owner, RECORDS)[key] = take_snapshot(_subject(owner))
+        getattr(owner, RECORDS)[key] = take_snapshot(_subject(owner)) if is_needed else None
 
     def device_function(dispatcher: Any, args: Any) -> None:
         if is_users(dispatcher.py_func):
@@ -73,6 +71,12 @@ def watch(take_snapshot: TakeSnapshot) -> None:
             if args in earlier:
                 earlier[len(earlier)] = earlier[args]
             note(dispatcher, args)
+
+    def asking(owner: type) -> None:
+        # A typer may change what it reads, which a record made afterwards would not show.
+        if _FIRST not in _snapshots(owner) and is_users(callees.typer_of(owner)):
+            # What runs only on the GPU changes nothing.
+            note(owner, _FIRST, is_needed=_subject(owner) is owner)
 
     def template(owner: type, key: Any) -> None:
         if key not in _snapshots(owner) and is_users(callees.typer_of(owner)):
@@ -84,22 +88,13 @@ def watch(take_snapshot: TakeSnapshot) -> None:
             record = Record(str(signature), subject, take_snapshot(subject))
             _subroutines.setdefault(function.__code__, []).append(record)
 
-    callees.after_compiling(device_function, template, subroutine)
-
-
-def note_memo(memo: Any, take_snapshot: TakeSnapshot) -> None:
-    """Make a record of a `functools.cache`, whose results may be as old as its first compile."""
-    if memo not in _memos:
-        _memos[memo] = None  # It may reach itself.
-        _memos[memo] = take_snapshot(memo.__wrapped__)
+    callees.after_compiling(device_function, asking, template, subroutine)
 
 
 def records_of(value: Any) -> Iterator[Record]:
-    """Yield the records of a dispatcher, an overload or intrinsic's template, a memo or code."""
+    """Yield the records of a dispatcher, an overload or intrinsic's template, or code."""
     if type(value) is CodeType:
         yield from _subroutines.get(value, ())
-    elif type(value) is functools._lru_cache_wrapper and value in _memos:
-        yield Record("memo", value.__wrapped__, _memos[value])
     elif is_a(value, callees.GpuDispatcher):
         current = callees.device_signatures(value) if is_users(value.py_func) else []
         for args in dict.fromkeys([*current, *_snapshots(value)]):
@@ -110,6 +105,8 @@ def records_of(value: Any) -> Iterator[Record]:
     elif is_a(value, type) and callees.COMPILED_CALLS in of_class(value, "__dict__"):
         for key in callees.compiled_keys(value) if is_users(callees.typer_of(value)) else ():
             yield Record(str(key[1:3]), _subject(value), _snapshots(value).get(key))
+        if first := _snapshots(value).get(_FIRST):
+            yield Record(_FIRST, value, first)
 
 
 def _snapshots(owner: Any) -> dict[Any, Snapshot | None]:
@@ -122,6 +119,11 @@ def _subject(owner: Any) -> object:
         links = owner.targetoptions.get("link") or ()
         return DeviceCode(owner.py_func), tuple(map(Linked, links))
     match unwrapped(callees.typer_of(owner)):
-        case [typer, function] if typer.__qualname__.startswith("register_jitable."):
-            return DeviceCode(function) if is_trusted(home_of(typer)) else owner
+        case [typer, function] if is_jitable(typer):
+            return DeviceCode(function)
     return owner
+
+
+def is_jitable(typer: Any) -> bool:
+    """Whether `register_jitable` made this typer, which only hands its function to Numba."""
+    return typer.__qualname__.startswith("register_jitable.") and is_trusted(home_of(typer))

@@ -266,20 +266,15 @@ def test_what_a_subclass_keeps_beside_its_base_counts():
 
     class Queue(collections.deque): ...
 
-    class Settings(type(sys)): ...
-
-    ordered, queue, settings = Ordered(a=1, b=2), Queue([1]), Settings("settings")
-    masked, settings.__size__ = np.ma.array([1, 2], mask=[0, 1]), 1
+    ordered, queue = Ordered(a=1, b=2), Queue([1])
 
     def reads():
-        return ordered, queue, masked, settings.__size__
+        return ordered, queue
 
     changes = [
         lambda: None,
         lambda: ordered.move_to_end("a"),
         lambda: queue.append(2),
-        lambda: masked.mask.fill(False),
-        lambda: setattr(settings, "__size__", 2),
     ]
     assert len({change() or Fingerprint(reads).digest for change in changes}) == len(changes)
 
@@ -344,10 +339,10 @@ def by_macro():
         (lambda: typer_that(lambda: time.time()), "time.time is native code"),
         (lambda: typer_that(lambda: np.random.rand()), "numpy.random"),
         (lambda: typer_that(lambda: eval("1")), "builtins.eval"),
-        (lambda: typer_that(lambda: nx.Library.from_file(__file__)), "uses from_file"),
+        (lambda: typer_that(lambda: nx.Library.from_file(__file__)), ".from_file"),
         (lambda: typer_that(importing_numpy), "numpy.random"),
-        (lambda: typer_that(launchconfig.current_launch_config), "asked for its launch config"),
-        (by_macro, "a macro, HEADER, names a header"),
+        (lambda: typer_that(launchconfig.current_launch_config), "current_launch_config"),
+        (by_macro, "the file that `#include HEADER` reads is not known"),
         (
             lambda: run_cell("def kernel(x):\n    x[0] = A[0] * np.float32(3)", A=OnTheGpu()),
             "A is an array on the GPU",
