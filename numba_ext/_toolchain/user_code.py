@@ -4,10 +4,12 @@ Nothing here runs the code of an object that it is given.
 """
 
 import functools
+import gc
 import os
 import sys
 import weakref
-from types import FunctionType, GenericAlias, MethodType, ModuleType
+from abc import ABCMeta
+from types import BuiltinFunctionType, FunctionType, GenericAlias, MethodType, ModuleType
 from typing import Any
 
 from numba_ext._toolchain.inert import is_a, namespace_of, of_class, plain_class, stored_attribute
@@ -73,7 +75,11 @@ def home_of(value: Any) -> object:
         namespace, file = value.__globals__, value.__code__.co_filename
         known = _trusted_namespaces.get(file)
         return known["__name__"] if known is namespace else _module_of(namespace, file)
-    return label_of(value, "__module__") or of_class(type(value), "__module__")
+    kind = type(value)
+    # Most of what Numba registers is one of these, and none of them has hooks.
+    is_plain = kind is type or kind is BuiltinFunctionType or kind is ABCMeta
+    label = value.__module__ if is_plain else label_of(value, "__module__")
+    return label if type(label) is str and label else of_class(kind, "__module__")
 
 
 def _module_of(namespace: dict[str, Any], file: str) -> object:
@@ -127,13 +133,18 @@ def unwrapped(function: Any) -> list[FunctionType]:
     """
     if type(function) is not FunctionType:
         return []
-    inner = closure_of(function).values() if function.__closure__ else ()
-    return [function, *(each for each in inner if type(each) is FunctionType)]
+    # This reads all the cells at once, and passes over empty ones.
+    inner = gc.get_referents(*function.__closure__ or ())
+    return [function, *[each for each in inner if type(each) is FunctionType]]
 
 
 def is_users(function: Any) -> bool:
     if type(function) is functools.partial:
         return any(map(is_users, (function.func, *function.args, *function.keywords.values())))
-    if type(function) is not FunctionType or not function.__closure__:
+    if type(function) is not FunctionType:
         return not is_trusted(home_of(function))
-    return not all(is_trusted(home_of(each)) for each in unwrapped(function))
+    for each in unwrapped(function) if function.__closure__ else (function,):
+        is_known = _trusted_namespaces.get(each.__code__.co_filename) is each.__globals__
+        if not (is_known or is_trusted(home_of(each))):
+            return True
+    return False

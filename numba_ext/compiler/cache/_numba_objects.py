@@ -1,6 +1,7 @@
 """What Numba's own objects consist of, without the state that compiling leaves in them."""
 
 import functools
+import operator
 from typing import Any
 
 from llvmlite import ir
@@ -74,6 +75,13 @@ def settings() -> dict[str, object]:
     """Return the parts of Numba's configuration that can change a kernel's code."""
     values = vars(config)
     return {name: values[name] for name in _active_among(tuple(values))}
+
+
+def settings_text() -> str:
+    """Return text that stands for `settings`, which is quicker to make than their repr."""
+    values = vars(config)
+    names = _active_among(tuple(values))
+    return " ".join(names) + repr(operator.itemgetter(*names)(values))
 
 
 @functools.lru_cache(1)

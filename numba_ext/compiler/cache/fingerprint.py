@@ -13,7 +13,7 @@ import os
 import struct
 import sys
 import types
-from collections.abc import Set
+from collections.abc import Iterable, Set
 from typing import Any, Literal
 
 import numpy as np
@@ -84,7 +84,8 @@ class Fingerprint:
         self._taken: set[str] = set()
         self._taken_on_host: set[str] = set()
         self._templates: list[str] = []
-        self._tokens: list[bytes | str] = []
+        self._tokens: list[bytes | str | bool | None] = []
+        self._most_tokens = 2 * MAX_VALUES * self._share
         self._array_bytes = 0
         self._has_positions = False
         try:
@@ -93,7 +94,7 @@ class Fingerprint:
         except Exception as error:  # Users' objects can raise anything when they are looked at.
             reason = str(error) if isinstance(error, Uncacheable) else f"cannot be read ({error!r})"
             raise Uncacheable(f"{' -> '.join(self._trail) or 'it'} {reason}") from None
-        self._tokens.append(repr(_numba_objects.settings()))
+        self._tokens.append(_numba_objects.settings_text())
         for code in self.codes if self._has_positions else ():
             place = f"{os.path.abspath(code.co_filename)}:{code.co_firstlineno}"
             self._tokens += place, code.co_linetable
@@ -190,9 +191,10 @@ class Fingerprint:
         """Add plain data to the tokens now, or give an object a number and queue it."""
         kind: Any = plain_class(value)
         tokens = self._tokens
-        if len(tokens) > 2 * MAX_VALUES * self._share:
-            raise Uncacheable(f"reaches more than {MAX_VALUES:,} values")
-        if kind in _SPELLED:
+        if kind is tuple or kind is list:
+            tokens += kind.__name__, str(len(value))
+            self._add_each(value)
+        elif kind in _SPELLED:
             tokens += kind.__name__, repr(value)
             if kind is str and "{" in value:
                 self._templates.append(value)
@@ -202,10 +204,9 @@ class Fingerprint:
             tokens += kind.__name__, struct.pack("dd", value.real, value.imag)
         elif kind in (bytes, bytearray):
             tokens += kind.__name__, store.digest([bytes(value)])
-        elif kind in (tuple, list, set, frozenset):
+        elif kind in (set, frozenset):
             tokens += kind.__name__, str(len(value))
-            for item in value if kind in (tuple, list) else sorted(value, key=_order):
-                self._add(item)
+            self._add_each(sorted(value, key=_order))
         elif kind is types.MappingProxyType:
             # Reading through it would run the code of the mapping behind it.
             self._add((kind.__name__, *gc.get_referents(value)))
@@ -216,7 +217,8 @@ class Fingerprint:
             self._add((kind.__name__, *value.items()))
         elif kind is Named:
             outer, self._trail = self._trail, (*self._trail, value[0])
-            self._add(tuple(value))
+            tokens.append("named")
+            self._add_each(value)
             self._trail = outer
         elif kind in _HOLDERS:
             holder, self._holder = self._holder, _HOLDERS[kind]
@@ -248,6 +250,19 @@ class Fingerprint:
                 self._queued.add((id(value), self._holder))
                 self._queue.append((value, self._holder, self._trail))
             tokens += "object", str(self._numbers[id(value)])
+
+    def _add_each(self, values: Iterable[Any]) -> None:
+        tokens = self._tokens
+        for value in values:
+            # Most values are these, which need no call.
+            if value is None or value is False:
+                tokens.append(value)
+            elif type(value) is str and "{" not in value:
+                tokens += "str", repr(value)
+            else:
+                self._add(value)
+            if len(tokens) > self._most_tokens:
+                raise Uncacheable(f"reaches more than {MAX_VALUES:,} values")
 
     def _content_of(self, value: Any) -> object:
         if _is_users_function(value):
