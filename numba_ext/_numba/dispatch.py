@@ -7,9 +7,9 @@ pickling and launch-sensitive compiler extensions keep working.
 import abc
 import contextlib
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import SimpleNamespace
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from cuda.core import ObjectCode
 from numba.cuda import dispatcher
@@ -21,6 +21,8 @@ from numba_ext._numba.signatures import parse_signature
 
 PlainDispatcher = dispatcher.CUDADispatcher
 """What numba-cuda's own `cuda.jit` returns."""
+
+_Twin = TypeVar("_Twin", bound="DispatcherBase")
 
 
 class ConfigurationBase(dispatcher._LaunchConfiguration):
@@ -139,9 +141,23 @@ class DispatcherBase(dispatcher.CUDADispatcher):
         self._specialized = specialized
         self.disable_compile()
 
-    def _copy_signatures(self, other: Any) -> None:
-        if declared_signatures(other) is not None:
-            self._compile_only(other.signatures, other.specialized)
+    def _forget_siblings(self) -> None:
+        self.specializations.clear()
+        self._launch_config_specializations.clear()
+
+    def compile_device(self, args: tuple[Type, ...], return_type: Type | None = None) -> Any:
+        result = super().compile_device(args, return_type)
+        self._entry_points.add(result.entry_point)
+        return result
+
+    @functools.cached_property
+    def _entry_points(self) -> set[int]:
+        """The keys under which Numba's context lists this function's code, for its callers."""
+        return set()
+
+    def _make_finalizer(self) -> Callable[[], None]:
+        # numba-cuda's holds each kernel, whose globals may hold this dispatcher: none would go.
+        return functools.partial(_remove_entry_points, self.targetctx, self._entry_points)
 
     @property
     def _is_fixed(self) -> bool:
@@ -171,6 +187,11 @@ class DispatcherBase(dispatcher.CUDADispatcher):
         (self._cache_hits if from_cache else self._cache_misses)[signature] += 1
 
 
+def _remove_entry_points(context: Any, entry_points: set[int]) -> None:
+    while entry_points:
+        context.remove_user_function(entry_points.pop())
+
+
 @contextlib.contextmanager
 def _showing(configuration: ConfigurationBase, values: Any) -> Iterator[None]:
     earlier = configuration._push_args(values)
@@ -184,6 +205,28 @@ def run_pre_launch_callbacks(kernel: Any, configuration: ConfigurationBase, valu
     with _showing(configuration, values):
         for callback in configuration.pre_launch_callbacks:
             callback(kernel, configuration)
+
+
+def twin_of(kernel: Any, make: Callable[[Any], _Twin]) -> _Twin:
+    """Return our dispatcher for one of numba-cuda's, made anew whenever that one has changed.
+
+    The twin is kept in the kernel's cache, since flushing that is the only trace of `recompile`.
+    """
+    cache, signatures = kernel._cache, None if kernel._can_compile else kernel.signatures
+    state = signatures, list(kernel.targetoptions.get("extensions") or ())
+    known_state, twin = vars(cache).get("_numba_ext_twin", (None, None))
+    if state != known_state:
+        twin = make(kernel)
+        if signatures is not None:
+            twin._compile_only(signatures, kernel.specialized)
+        cache._numba_ext_twin = state, twin
+        cache.flush = functools.partial(_flush_with_twin, cache)
+    return twin
+
+
+def _flush_with_twin(cache: Any) -> None:
+    vars(cache).pop("_numba_ext_twin", None)
+    type(cache).flush(cache)
 
 
 def declared_signatures(kernel: Any) -> list[Any] | None:

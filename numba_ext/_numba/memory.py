@@ -20,9 +20,15 @@ NumbaStream = driver.Stream
 
 
 class ModuleOwner:
-    """Ties loaded modules to numba-cuda's context, so that `cuda.close()` runs their teardown."""
+    """Ties loaded modules to numba-cuda's context, so that `cuda.close()` runs their teardown.
+
+    A module whose user has been dropped stays until `unload`, since its kernel may be running.
+    """
 
     def __init__(self, on_reset: Callable[[], None]) -> None:
+        self._kept: dict[weakref.ref[Any], tuple[object, Any, object]] = {}
+        """For each user: its module's key, its kernel, and the arrays that the code points to."""
+        self._dropped: list[weakref.ref[Any]] = []
         try:
             self._context = devices.get_context()
         except RuntimeError:
@@ -49,6 +55,35 @@ class ModuleOwner:
             rtsys.set_memsys_to_module(module)
             cuda.synchronize()
         return module.get_function(entry)
+
+    def keep_for(self, user: object, function: Any, result: Any) -> None:
+        """Keep what `load` returned, and the GPU arrays that it captured, while `user` lives."""
+        arrays = result.library.referenced_objects
+        self._kept[weakref.ref(user, self._dropped.append)] = (
+            function.module.handle,
+            function,
+            arrays,
+        )
+
+    def list_dropped(self) -> list[weakref.ref[Any]]:
+        """Return the users that are gone, for `unload`. There are none in `cuda.defer_cleanup`."""
+        is_deferred = self._context is not None and self._context.deallocations.is_disabled
+        return [] if is_deferred else list(self._dropped)
+
+    def unload(self, users: Iterable[weakref.ref[Any]]) -> None:
+        """Tear down and unload these users' modules, and then let go of their arrays."""
+        for user in users:
+            self._dropped.remove(user)
+            key, function, arrays = self._kept.pop(user)
+            self._modules.pop(key, None)
+            # cuda.core unloads with the last reference, and the driver then waits for the kernel.
+            del function
+            del arrays
+
+    def forget_all(self) -> None:
+        """Let go of everything, as the context ends."""
+        self._dropped.clear()
+        self._kept.clear()
 
 
 class _Token:

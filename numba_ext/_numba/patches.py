@@ -233,6 +233,24 @@ class Patch(enum.Enum):
         Trigger.BUILD,
         "The new name of an inlined variable does not tell its own",
     )
+    CAPTURED_GLOBALS = (
+        "numba.cuda.core.typeinfer:TypeInferer",
+        "typeof_global",
+        Trigger.BUILD,
+        "It makes a captured GPU array read-only unless that has the CUDA array interface",
+    )
+    CAPTURED_TYPES = (
+        "numba.cuda.target:CUDATypingContext",
+        "resolve_value_type",
+        Trigger.BUILD,
+        "It can take a strided GPU array that has only that interface for a contiguous one",
+    )
+    CAPTURED_CONSTANTS = (
+        "numba.cuda.target:CUDATargetContext",
+        "get_constant_generic",
+        Trigger.BUILD,
+        "It takes a captured GPU array that has only DLPack for a NumPy array",
+    )
     FUNCTION_LENGTH = (
         "numba.cuda.core.interpreter:Interpreter",
         "interpret",

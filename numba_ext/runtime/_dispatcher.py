@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, Self
 from numba_ext._numba import dispatch
 from numba_ext._numba.api import NumbaPerformanceWarning, Type, config, global_compiler_lock
 from numba_ext._numba.device_reset import survive_resets
-from numba_ext._numba.signatures import parse_signature
+from numba_ext._numba.signatures import as_written, parse_signature
 from numba_ext.compiler.options import Options
 from numba_ext.runtime.arguments.binding import Parameters
 from numba_ext.runtime.native.availability import Configurable
@@ -47,6 +47,7 @@ class Dispatcher(Configurable, dispatch.DispatcherBase):
     def __init__(self, function: Callable[..., Any], options: Options) -> None:
         # Users append to `kernel.extensions`, and numba-cuda shares that list with later kernels.
         options = options._replace(extensions=list(options.extensions or ()))
+        function = as_written(function)
         survive_resets()  # From the first kernel on, launched or not.
         super().__init__(function, options.for_numba())
         self._options = options
@@ -107,6 +108,7 @@ class Dispatcher(Configurable, dispatch.DispatcherBase):
     def recompile(self) -> None:
         self._kernels.clear()
         self._forget_plans()
+        self._forget_siblings()
         super().recompile()
 
     def typeof_pyval(self, val: Any) -> Type:

@@ -16,7 +16,7 @@ from numba_ext.compiler.options import NAMES, Options
 if IN_SIMULATOR:
     from numba_ext.runtime._simulated import SimulatedKernel
 else:
-    from numba_ext._numba.dispatch import PlainDispatcher
+    from numba_ext._numba.dispatch import PlainDispatcher, twin_of
     from numba_ext.runtime._dispatcher import Dispatcher
 
 
@@ -51,7 +51,8 @@ def jit(func_or_sig: Any = None, *positional_options: Any, **options: Any) -> An
         raise TypeError("jit was given an empty list of signatures")
 
     def decorate(function: Callable[..., Any]) -> Any:
-        function = getattr(function, "py_func", function)
+        if not inspect.isfunction(function):  # One that wraps a kernel has that kernel's `py_func`.
+            function = getattr(function, "py_func", function)
         if not inspect.isfunction(function):
             raise TypeError(f"jit takes a Python function or a signature, got {function!r}")
         if IN_SIMULATOR:
@@ -100,8 +101,8 @@ def _ours(kernel: Any) -> "Dispatcher":
         return kernel
     if not isinstance(kernel, PlainDispatcher):
         raise TypeError(f"kernel must come from nx.jit or cuda.jit, got {type(kernel).__name__}")
-    if "_numba_ext_twin" not in vars(kernel):
-        twin = Dispatcher(kernel.py_func, Options.of(kernel))
-        twin._copy_signatures(kernel)
-        kernel._numba_ext_twin = twin
-    return kernel._numba_ext_twin
+    return twin_of(kernel, _make_twin)
+
+
+def _make_twin(kernel: Any) -> "Dispatcher":
+    return Dispatcher(kernel.py_func, Options.of(kernel))

@@ -20,7 +20,7 @@ from numba_ext.compiler import builder
 from numba_ext.compiler.assumptions import Variant
 from numba_ext.compiler.options import Options
 from numba_ext.compiler.request import Request
-from numba_ext.runtime import contexts
+from numba_ext.runtime import contexts, streams
 from numba_ext.runtime.arguments.checks import Checks
 from numba_ext.runtime.contexts import Context, call
 
@@ -109,11 +109,18 @@ class Loaded:
         else:
             code = ObjectCode.from_cubin(build.cubin)
         lowered = build.lowered
-        self.numba_function = context.modules.load(
-            code, lowered.name, dict.fromkeys(lowered.link), kernel.target_context.enable_nrt
+        modules, linked = context.modules, dict.fromkeys(lowered.link)
+        dropped = modules.list_dropped()
+        self.numba_function = modules.load(
+            code, lowered.name, linked, kernel.target_context.enable_nrt
         )
+        modules.keep_for(self, self.numba_function, lowered.result)
         self.kernel = self.numba_function.kernel
         self.function = int(call(driver.cuKernelGetFunction, self.kernel.handle))
+        if dropped:
+            # Unloading waits for all running work. So does loading, so here it costs no more.
+            with streams.sparing_captures():
+                modules.unload(dropped)
         attributes = self.kernel.attributes
         self.max_threads: int = attributes.max_threads_per_block
         self.static_shared: int = attributes.shared_size_bytes

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from cuda import core
-from cuda.core import LaunchConfig, Stream
+from cuda.bindings import driver
+from cuda.core import LaunchConfig
 
 from numba_ext._errors import LaunchError
 from numba_ext._numba import memory
@@ -20,7 +21,7 @@ from numba_ext.runtime.arguments import matching, placement, readers, staging
 from numba_ext.runtime.arguments.arrays import Array
 from numba_ext.runtime.arguments.packing import Leaf, leaves_of, pack
 from numba_ext.runtime.choosing import kernel_for
-from numba_ext.runtime.contexts import Context
+from numba_ext.runtime.contexts import Context, call
 from numba_ext.runtime.native.availability import WHY_UNAVAILABLE
 
 if WHY_UNAVAILABLE is None:
@@ -78,8 +79,8 @@ def _leave_plan(
 ) -> None:
     loaded, context = launch.loaded, launch.loaded.context
     if dispatcher._table is None:
-        defaults = dispatcher.py_func.__defaults__ or ()
-        dispatcher._table = plans.packer.Table(dispatcher._parameters.names, defaults)
+        parameters = dispatcher._parameters
+        dispatcher._table = plans.packer.Table(parameters.names, parameters.defaults)
     plans.connect_driver()
     context.dispatchers.add(dispatcher)
     plans.teach(
@@ -99,7 +100,9 @@ def _leave_plan(
         forall_block=loaded.forall[1],
         variant=launch.variant,
         min_threads=launch.min_threads,
+        may_be_captured=loaded in context.captured,
         checks=loaded.checks.for_packer(),
+        owner=loaded,
     )
 
 
@@ -119,14 +122,14 @@ class Launch:
         self._afterwards: list[Callable[[], object]] = []
         self._named = streams.handle_of(configuration.named_stream)
         given = list(_flatten(resolved))
-        self._current = _current_streams(given)
+        self._current = _current_streams(given, context)
         self._handle = self._named or streams.choose(self._current)
         self._stream = context.stream(self._handle)
         has_hint = any(isinstance(value, memory.ArgHint) for value in given)
         self.uses_extensions = bool(kernel.extensions) or has_hint
         if self.uses_extensions:
             self.leaves = self._handle_extensions(values)
-            self._current = _current_streams([value for _, _, value in self.leaves])
+            self._current = _current_streams([value for _, _, value in self.leaves], context)
         else:
             self.leaves = leaves_of((x.name for x in kernel.parameters), kernel.argtypes, resolved)
 
@@ -160,23 +163,26 @@ class Launch:
         hosted = [array for array in arrays if array.host is not None]
         transfers = staging.plan_transfers(hosted) if hosted else []
         self._check(bool(transfers))
-        handles = streams.needing_events(kernel.name, self._handle, self._streams_of(arrays))
-        foreign = list(map(self._context.stream, handles))
+        foreign = streams.needing_events(kernel.name, self._handle, self._streams_of(arrays))
         for other in foreign:
-            stream.wait(other)  # This may join a capture.
+            streams.make_wait(self._handle, other)  # This may join a capture.
+        is_captured = streams.capture_id(self._handle) is not None
+        # With no stream to order it with, the launch comes after all work, and the host waits.
+        runs_alone = self._named is None and any(array.has_unknown_stream for array in arrays)
+        if runs_alone:
+            call(driver.cuCtxSynchronize)
         lenders = [array.hand_over for array in arrays if array.hand_over]
         # A captured launch runs later, and a wait on outside work would spoil the capture.
-        has_loans = lenders or self._context.in_flight
-        borrows = has_loans and streams.capture_id(self._handle) is None
+        borrows = (lenders or self._context.in_flight) and not is_captured
         lent = [hand_over(self._handle) for hand_over in lenders] if borrows else []
         try:
             for transfer in transfers:
                 transfer.copy_in(self._context, stream)
             if kernel.debug:
                 with self.loaded.raising_exceptions(stream):
-                    self._enqueue(foreign)
+                    self._enqueue(foreign, is_captured)
             else:
-                self._enqueue(foreign)
+                self._enqueue(foreign, is_captured)
             for transfer in transfers:
                 transfer.copy_back(stream)
             for transfer in transfers:
@@ -186,22 +192,26 @@ class Launch:
         finally:
             for transfer in transfers:
                 transfer.release(stream)
+        if runs_alone:
+            stream.sync()
         if borrows:
             self._keep_alive(lent)
         for action in self._afterwards:
             action()
 
-    def _enqueue(self, foreign: list[Stream]) -> None:
+    def _enqueue(self, foreign: list[int], is_captured: bool) -> None:
         fields = pack(self._kernel.name, self.leaves)
         if self.uses_extensions:
             _check_field_sizes(self._kernel, fields)
         self._settle_variant(fields)
+        if is_captured:
+            self._context.captured.add(self.loaded)
         try:
             core.launch(self._stream, self.config, self.loaded.kernel, *fields)
         except Exception as error:  # cuda.core's error classes are private.
             raise LaunchError(f"the driver refused {self._kernel.name}: {error}") from error
         for other in foreign:
-            other.wait(self._stream)
+            streams.make_wait(other, self._handle)
 
     def _check(self, has_transfers: bool) -> None:
         kernel, context = self._kernel, self._context
@@ -283,13 +293,13 @@ def _flatten(resolved: Any) -> Iterator[Any]:
             yield value
 
 
-def _current_streams(values: list[Any]) -> list[int]:
+def _current_streams(values: list[Any], context: Context) -> list[int]:
     by_library = {
         type(value.source): value
         for value in values
         if isinstance(value, Array) and value.follows_current_stream
     }
-    return [readers.current_stream(array) for array in by_library.values()]
+    return [readers.current_stream(array, context.device_id) for array in by_library.values()]
 
 
 def _check_field_sizes(kernel: Kernel, fields: list[Any]) -> None:

@@ -10,7 +10,7 @@ from numba_ext._device.fixed_calls import cast_number
 from numba_ext._device.simulator.scheduler import is_in_kernel
 from numba_ext._numba import simulator
 from numba_ext._numba.api import Type
-from numba_ext._numba.signatures import parse_signature
+from numba_ext._numba.signatures import as_written, parse_signature
 from numba_ext._numba.type_kinds import tuple_like
 from numba_ext.compiler.options import Options
 from numba_ext.runtime import _limits
@@ -27,6 +27,7 @@ class SimulatedKernel(simulator.SimulatedKernelBase):
     def __init__(
         self, function: Callable[..., Any], options: Options, signatures: list[Any] | None
     ) -> None:
+        function = as_written(function)
         super().__init__(function, options.device, extensions=options.extensions or ())
         self._is_device, self._debug = options.device, bool(options.debug)
         self._parameters = Parameters(function)

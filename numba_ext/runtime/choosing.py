@@ -8,7 +8,7 @@ from numba_ext._errors import LinkError
 from numba_ext._numba.api import NumbaError, Type, types
 from numba_ext.compiler.builder import build
 from numba_ext.runtime._kernel import Kernel
-from numba_ext.runtime.arguments import matching
+from numba_ext.runtime.arguments import matching, packing
 from numba_ext.runtime.arguments.arrays import ArrayDescription
 
 if TYPE_CHECKING:
@@ -36,10 +36,24 @@ def kernel_for(
         except (TypeError, OverflowError) as error:
             raise matching.blame(error, dispatcher._name, name) from None
     key = tuple(argument_types)
+    owner = dispatcher if configuration is None else dispatcher._for_configuration(configuration)
+    if kernel := owner._kernels.get(key):
+        return kernel
+    if not dispatcher._options.extensions:
+        _require_passable(dispatcher, described, key)
     if configuration is None:
-        return dispatcher._kernels.get(key) or dispatcher.compile(key)
-    owner = dispatcher._for_configuration(configuration)
-    return owner._kernels.get(key) or owner._compile_for_launch(key, values, configuration)
+        return owner.compile(key)
+    return owner._compile_for_launch(key, values, configuration)
+
+
+def _require_passable(
+    dispatcher: "Dispatcher", described: Sequence[Any], given: Sequence[Type]
+) -> None:
+    for name, value, numba_type in zip(dispatcher._parameters.names, described, given, strict=True):
+        try:
+            packing.require_passable(value, numba_type)
+        except TypeError as error:
+            raise matching.blame(error, dispatcher._name, name) from None
 
 
 def _among_declared(kernels: Sequence[Kernel], described: Sequence[Any]) -> Kernel:

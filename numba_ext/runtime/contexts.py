@@ -51,6 +51,8 @@ class Context:
         """Those whose native plans name this context."""
         self.in_flight: list[tuple[Any, object]] = []
         """Arrays to keep alive, each until its event has happened."""
+        self.captured: set[object] = set()
+        """Loaded kernels that a graph may run at any time. Holding them keeps them loaded."""
 
     @functools.cached_property
     def choice(self) -> architectures.Choice:
@@ -71,6 +73,8 @@ class Context:
         self.is_open = False
         _contexts.pop(self.driver_id, None)
         self.in_flight.clear()
+        self.captured.clear()
+        self.modules.forget_all()
         for dispatcher in list(self.dispatchers):
             dispatcher._forget_plans()
 

@@ -1,8 +1,11 @@
 """Which stream a launch goes to, and how it is ordered with its arrays' streams."""
 
+import contextlib
 import itertools
+import operator
 import os
-from collections.abc import Iterable
+import sys
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from cuda.bindings import driver
@@ -26,8 +29,8 @@ DEFAULT = _PER_THREAD if _uses_per_thread else LEGACY
 class StreamAccess(NamedTuple):
     """How to read a known library's streams, whose older versions lack `__cuda_stream__`."""
 
-    attribute: str
-    """The name of the stream's attribute that has the handle."""
+    handle: Callable[[Any], Any]
+    """Gives a stream's handle, which it keeps for life."""
     may_be_held: bool = False
     """Whether the packer may keep such a stream alive. Others are held weakly.
 
@@ -35,16 +38,30 @@ class StreamAccess(NamedTuple):
     """
 
 
-# PyTorch leaves weak references to its streams dangling.
-_LIBRARIES = {"torch": StreamAccess("cuda_stream", may_be_held=True), "cupy": StreamAccess("ptr")}
+def _handle_of_any_device(stream: Any) -> int:
+    """Return the handle of a `torch.Stream`, which may be of any kind of device."""
+    if stream.device.type != "cuda":
+        raise TypeError(f"expected a stream of a GPU, got one of the {stream.device.type} device")
+    identity = {key: getattr(stream, key) for key in ("stream_id", "device_index", "device_type")}
+    return sys.modules["torch"].cuda.Stream(**identity).cuda_stream
+
+
+_NUMBA = StreamAccess(operator.attrgetter("handle"))
+# Each has its package, and an attribute that such streams have. PyTorch leaves weak references to
+# its streams dangling.
+_LIBRARIES = (
+    ("torch", "cuda_stream", StreamAccess(operator.attrgetter("cuda_stream"), may_be_held=True)),
+    ("torch", "stream_id", StreamAccess(_handle_of_any_device, may_be_held=True)),
+    ("cupy", "ptr", StreamAccess(operator.attrgetter("ptr"))),
+)
 
 
 def access_to(stream: object) -> StreamAccess | None:
     if isinstance(stream, NumbaStream):
-        return StreamAccess("handle")
+        return _NUMBA
     packages = {each.__module__.partition(".")[0] for each in type(stream).__mro__}
-    for package, access in _LIBRARIES.items():
-        if package in packages and hasattr(stream, access.attribute):
+    for package, attribute, access in _LIBRARIES:
+        if package in packages and hasattr(stream, attribute):
             return access
     return None
 
@@ -59,7 +76,7 @@ def handle_of(stream: Any) -> int | None:
         if stream.is_closed:
             raise ValueError("the stream is closed")
     elif access := access_to(stream):
-        return int(getattr(stream, access.attribute)) or LEGACY
+        return int(access.handle(stream)) or LEGACY
     elif not hasattr(stream, "__cuda_stream__"):
         raise TypeError(
             f"expected a stream, a GraphBuilder or 0, got {type(stream).__name__}. "
@@ -80,15 +97,40 @@ def capture_id(stream: int) -> int | None:
     return None if is_idle else int(identifier or 0)
 
 
-def count_happened(events: Iterable[Event]) -> int:
-    """Return how many events, from the first, have happened."""
-    # Unless the thread's mode is relaxed, asking spoils a capture on any other stream.
+@contextlib.contextmanager
+def sparing_captures() -> Iterator[None]:
+    """Allow the calls that would otherwise spoil a capture on any stream, even an unrelated one."""
     exchange, modes = driver.cuThreadExchangeStreamCaptureMode, driver.CUstreamCaptureMode
     earlier = call(exchange, modes.CU_STREAM_CAPTURE_MODE_RELAXED)
     try:
-        return len(list(itertools.takewhile(lambda event: event.is_done, events)))
+        yield
     finally:
         call(exchange, modes(earlier))
+
+
+def count_happened(events: Iterable[Event]) -> int:
+    """Return how many events, from the first, have happened."""
+    with sparing_captures():
+        return len(list(itertools.takewhile(lambda event: event.is_done, events)))
+
+
+def _context_of(stream: int) -> int:
+    return int(call(driver.cuStreamGetCtx, stream))
+
+
+def make_wait(waiter: int, producer: int) -> None:
+    """Have one stream wait for the work that another has now, on whichever GPUs they are."""
+    # An event must be of its stream's context. cuda.core makes it in the current one.
+    call(driver.cuCtxPushCurrent, _context_of(producer))
+    try:
+        event = call(driver.cuEventCreate, driver.CUevent_flags.CU_EVENT_DISABLE_TIMING)
+    finally:
+        call(driver.cuCtxPopCurrent)
+    try:
+        call(driver.cuEventRecord, event, producer)
+        call(driver.cuStreamWaitEvent, waiter, event, 0)
+    finally:
+        call(driver.cuEventDestroy, event)
 
 
 def check_device(kernel: str, stream: int, context: Context) -> None:
@@ -98,7 +140,7 @@ def check_device(kernel: str, stream: int, context: Context) -> None:
     """
     if stream in (LEGACY, _PER_THREAD) or capture_id(stream) is not None:
         return
-    if int(call(driver.cuStreamGetCtx, stream)) == context.handle:
+    if _context_of(stream) == context.handle:
         return
     if (device_id := Stream.from_handle(stream).device.device_id) != context.device_id:
         raise LaunchError(
@@ -119,8 +161,11 @@ def choose(current_streams: Iterable[int]) -> int:
 
 
 def _are_ordered(one: int, other: int) -> bool:
-    """Whether two streams wait for each other already, as the legacy and a blocking one do."""
-    if LEGACY not in (one, other):
+    """Whether two streams wait for each other already.
+
+    The legacy stream and a blocking one do, within one context.
+    """
+    if LEGACY not in (one, other) or _context_of(one) != _context_of(other):
         return False
     flags = call(driver.cuStreamGetFlags, other if one == LEGACY else one)
     return not flags & driver.CUstream_flags.CU_STREAM_NON_BLOCKING

@@ -6,6 +6,7 @@ import weakref
 
 import numpy as np
 import pytest
+from cuda.bindings import driver
 from cuda.core import Device
 from gpu_arrays import (
     DLPackOnly,
@@ -90,6 +91,7 @@ STREAMS = {
     "core": lambda device: device.create_stream(),
     "protocol": lambda device: ProtocolOnly(device.create_stream()),
     "torch": lambda device: pytest.importorskip("torch").cuda.Stream(),
+    "torch_generic": lambda device: pytest.importorskip("torch").Stream(device="cuda"),
     "cupy": lambda device: pytest.importorskip("cupy").cuda.Stream(non_blocking=True),
     "per_thread": lambda device: cuda.per_thread_default_stream(),
 }
@@ -314,6 +316,33 @@ def test_a_refused_launch_does_not_spoil_a_capture(increment, device):
             launch(array, 0)
     builder.end_building().complete().launch(device.default_stream)
     assert to_host(x)[0] == 1
+
+
+def test_a_torch_stream_is_the_one_launched_on(increment):
+    torch = pytest.importorskip("torch")
+    x, stream = zero("numba"), torch.Stream(device="cuda")
+    for expected in (1, 2):
+        increment[1, 1, stream](x, DELAY)
+        stream.synchronize()
+        assert x[0] == expected
+    assert native_launches(increment) == 1
+    with pytest.raises(TypeError, match="stream of a GPU, got one of the cpu device"):
+        increment[1, 1, torch.Stream(device="cpu")](x, 0)
+
+
+def test_an_arrays_stream_in_another_context_is_ordered(increment):
+    x = zero("numba")
+    increment[1, 1](x, 0)
+    _, other = driver.cuCtxCreate(None, 0, 0)
+    _, handle = driver.cuStreamCreate(0)
+    driver.cuCtxPopCurrent()
+    stream = cuda.external_stream(int(handle))
+    for _ in range(2):
+        increment[1, 1](x.bind(stream), DELAY)
+        driver.cuStreamSynchronize(handle)
+        assert driver.cuStreamQuery(1) == (driver.CUresult.CUDA_SUCCESS,)
+    driver.cuCtxDestroy(other)
+    assert x[0] == 3
 
 
 def test_a_closed_stream_is_refused(increment, device):

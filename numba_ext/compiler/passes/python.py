@@ -7,6 +7,7 @@ from typing import Any
 
 from numba_ext._numba import build_hooks, first_load, frontend, missing_features
 from numba_ext._numba.api import Type
+from numba_ext._numba.captured_arrays import capture_any_gpu_array
 from numba_ext._numba.compile_results import is_for_one_configuration
 from numba_ext.compiler.options import Options
 from numba_ext.compiler.passes.draft import Draft
@@ -21,6 +22,7 @@ def building(capability: tuple[int, int], options: Options) -> AbstractContextMa
     first_load.load_registries()
     missing_features.supply(_type_cuda_call)
     keep_inlined_variables()
+    capture_any_gpu_array()
     return build_hooks.building(capability, functools.partial(lowering_for, options.debugs_all))
 
 

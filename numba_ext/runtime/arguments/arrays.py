@@ -63,6 +63,8 @@ class Array(ArrayDescription):
     stream: int | None = None
     """The stream that its library queues work on it to."""
     follows_current_stream: bool = False
+    has_unknown_stream: bool = False
+    """Whether its library works on it in a stream that only the caller can name."""
     hand_over: Callable[[int], object] | None = None
     """Has a DLPack producer order its work before a stream. The result keeps the memory alive."""
     host: np.ndarray | None = None

@@ -12,6 +12,7 @@ class Parameters:
         parameters = self._signature.parameters
         self.names = tuple(map(sys.intern, parameters))
         self.are_positional = all(x.kind == x.POSITIONAL_OR_KEYWORD for x in parameters.values())
+        self.defaults = function.__defaults__ or ()
 
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> inspect.BoundArguments:
         try:

@@ -19,6 +19,11 @@ from numba_ext.runtime.arguments.matching import blame, spell
 Leaf = tuple[str, Type, Any]
 """An array or scalar, with the parameter that it belongs to and its declared type."""
 
+_PASSABLE = (
+    *(types.Array, types.Record, types.BaseTuple, types.NoneType),
+    *(types.Boolean, types.Number, type(types.bfloat16), types.NPDatetime, types.NPTimedelta),
+)
+
 
 def leaves_of(
     names: Iterable[str], declared: Iterable[Type], resolved: Iterable[Any]
@@ -98,6 +103,23 @@ def scalar_fields(numba_type: Type, value: Any) -> tuple[Any, ...]:
         f"is a {type(value).__name__} ({spell(numba_type)}), which kernels cannot take "
         "without an argument handler in extensions="
     )
+
+
+def require_passable(value: Any, numba_type: Type, verb: str = "is") -> None:
+    """Raise TypeError if a value has no fields unless an argument handler gives it some.
+
+    Compiling for such a type would fail with an error that does not name the argument.
+    """
+    if isinstance(value, tuple) and isinstance(numba_type, types.BaseTuple):
+        for item, item_type in zip(value, numba_type, strict=True):
+            require_passable(item, item_type, "holds")
+    elif isinstance(numba_type, types.EnumMember):
+        require_passable(value.value, numba_type.dtype, "holds")
+    elif not (isinstance(numba_type, _PASSABLE) or is_address(numba_type)):
+        raise TypeError(
+            f"{verb} a {type(value).__name__}, which kernels cannot take without an argument "
+            "handler in extensions=; pass a number, a tuple or an array"
+        )
 
 
 def _integer(value: Any, lowest: int, highest: int, dtype: str) -> Any:

@@ -20,7 +20,8 @@ def check_alignment(array: Array) -> None:
 def check(array: Array, context: Context) -> None:
     """Raise TypeError unless an array is aligned, and in memory that the context's GPU can reach.
 
-    It is for arrays that claim to be there, not for host arrays.
+    It is for arrays that claim to be there, not for host arrays. One in pinned memory is given the
+    GPU's address for it, which is not always the host's.
     """
     is_empty = 0 in array.shape
     if not is_empty:
@@ -36,8 +37,10 @@ def check(array: Array, context: Context) -> None:
         return
     if not is_empty:
         first, end = array.byte_bounds()
-        _check_address(first, context)
-        _check_address(end - 1, context)
+        _reach(end - 1, context)
+        if shift := _reach(first, context) - first:
+            array.address += shift
+            return  # A mark would have the packer use the host's address.
     # An empty view proves nothing about memory that it may share with other arrays.
     if is_numba and not (is_empty and array.address):
         memory.mark_checked(array.source, context.serial)
@@ -51,7 +54,9 @@ def _check_device(device_id: int, context: Context) -> None:
         )
 
 
-def _check_address(address: int, context: Context) -> None:
+def _reach(address: int, context: Context) -> int:
+    """Return the address by which the context's GPU reaches this one, or raise TypeError."""
+
     def ask(attribute: object) -> int | None:
         status, answer = driver.cuPointerGetAttribute(attribute, address)
         return int(answer) if status == driver.CUresult.CUDA_SUCCESS else None
@@ -62,8 +67,10 @@ def _check_address(address: int, context: Context) -> None:
             f"reaches address {address:#x}, which is not GPU memory: it is on the CPU, "
             "was freed, or belongs to a closed context"
         )
-    is_device_only = kind == driver.CUmemorytype.CU_MEMORYTYPE_DEVICE and not ask(
-        _Attribute.CU_POINTER_ATTRIBUTE_IS_MANAGED
-    )
-    if is_device_only:
+    if kind == driver.CUmemorytype.CU_MEMORYTYPE_HOST:
+        if not (mapped := ask(_Attribute.CU_POINTER_ATTRIBUTE_DEVICE_POINTER)):
+            raise TypeError(f"is in pinned memory that is not mapped for GPU {context.device_id}")
+        return mapped
+    if not ask(_Attribute.CU_POINTER_ATTRIBUTE_IS_MANAGED):
         _check_device(ask(_Attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL) or 0, context)
+    return address

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import math
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -11,8 +10,8 @@ import numpy as np
 from cuda.core import Buffer
 from cuda.core.utils import StridedMemoryView
 
-from numba_ext._numba import memory
-from numba_ext._numba.api import Type, config, has_own_typing, typeof, types
+from numba_ext._numba import dlpack, memory
+from numba_ext._numba.api import Type, config, has_own_typing, typeof
 from numba_ext._numba.type_kinds import tuple_like
 from numba_ext.runtime import streams
 from numba_ext.runtime.arguments.arrays import Array, element_of, host_array
@@ -20,17 +19,13 @@ from numba_ext.runtime.arguments.arrays import Array, element_of, host_array
 _SCALARS = (int, float, complex, np.number, type(None))
 _BUILT_IN = (np.ndarray, np.void, memory.DeviceNDArrayBase)
 _EXPORT_ERRORS = (BufferError, NotImplementedError, RuntimeError, ValueError)
-_DLPACK_GPU_DEVICES = (2, 3, 13)  # device, pinned and managed memory
-
-
-def _c_strides(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
-    return tuple(itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+_JAX_CALLBACKS = "jax.experimental.buffer_callback"
 
 
 def _from_numpy(value: np.ndarray | np.void) -> Array:
     array = host_array(value)
     if isinstance(value, memory.DeviceNDArrayBase) and value.base is not None:
-        # Mapped and managed arrays have one address for both sides, and may be sliced or copied.
+        # Mapped and managed arrays may be sliced or copied, so go by the host's address for now.
         array.host, array.readonly = None, False
         array.stream = streams.handle_of(getattr(value, "stream", 0))
     return array
@@ -47,13 +42,11 @@ def from_numba(value: Any) -> Array:
 
 
 @functools.cache
-def _torch_element(dtype: Any) -> tuple[Type, int, int]:
-    name = str(dtype).removeprefix("torch.")
-    if name == "bfloat16":
-        return types.bfloat16, 2, 2
-    if not isinstance(getattr(types, name, None), types.Number) and name != "bool":
-        raise TypeError(f"has dtype {dtype}, which kernels cannot use")
-    return element_of(np.dtype(name))
+def torch_element(dtype: Any) -> tuple[Type, int, int]:
+    """Return the Numba type, size and alignment of a tensor's item."""
+    if element := dlpack.element_named(str(dtype).removeprefix("torch.")):
+        return element
+    raise TypeError(f"has dtype {dtype}, which kernels cannot use")
 
 
 def describe_tensor(tensor: Any) -> Array:
@@ -64,7 +57,7 @@ def describe_tensor(tensor: Any) -> Array:
     ):
         if is_lazy:
             raise TypeError(f"is a lazily {what} view; pass tensor.{remedy}()")
-    element, itemsize, alignment = _torch_element(tensor.dtype)
+    element, itemsize, alignment = torch_element(tensor.dtype)
     try:
         address, strides = tensor.data_ptr(), tuple(step * itemsize for step in tensor.stride())
         shape, storage = tuple(tensor.shape), tensor.untyped_storage()
@@ -95,10 +88,13 @@ def _from_cupy(value: Any) -> Array:
     return array
 
 
-def current_stream(array: Array) -> int:
-    """Return the handle of PyTorch's or CuPy's current stream, for an array that follows it."""
+def current_stream(array: Array, device_id: int) -> int:
+    """Return PyTorch's or CuPy's current stream on the launch's GPU, for an array that follows it.
+
+    An empty array may be on another GPU.
+    """
     if is_tensor(array.source):
-        handle = sys.modules["torch"].cuda.current_stream(array.device_id).cuda_stream
+        handle = sys.modules["torch"].cuda.current_stream(device_id).cuda_stream
     else:
         handle = sys.modules["cupy"].cuda.get_current_stream().ptr
     return int(handle) or streams.LEGACY
@@ -109,9 +105,8 @@ def _from_view(view: StridedMemoryView) -> Array:
         raise TypeError("is a view of CPU memory, expected GPU memory or a NumPy array")
     if view.dtype is None:
         raise TypeError("is a view with no dtype")
-    shape, itemsize = tuple(view.shape), view.dtype.itemsize
-    steps = view.strides
-    strides = tuple(step * itemsize for step in steps) if steps else _c_strides(shape, itemsize)
+    shape = tuple(view.shape)
+    strides = dlpack.byte_strides(shape, view.strides, view.dtype.itemsize)
     return Array(
         shape, strides, *element_of(view.dtype), view.readonly, source=view, address=view.ptr
     )
@@ -127,8 +122,8 @@ def _from_dlpack(value: Any) -> Array:
 
     def read() -> Array:
         with contextlib.suppress(*_EXPORT_ERRORS):
-            return _from_view(StridedMemoryView.from_dlpack(value, stream_ptr=-1))
-        return _from_legacy_stream(value)
+            return _exported(value, dlpack.NO_STREAM)
+        return _exported(value, streams.LEGACY)
 
     try:
         return _lent(value, read)
@@ -145,7 +140,7 @@ def _from_jax(value: Any) -> Array:
         # JAX hands DLPack's -1, "no stream", to the driver as if it were one.
         with contextlib.suppress(AttributeError, TypeError):  # Its interface lacks bfloat16.
             return _from_interface(value)
-        return _from_legacy_stream(value)
+        return _exported(value, streams.LEGACY)
 
     try:
         array = _lent(value, read)
@@ -155,19 +150,29 @@ def _from_jax(value: Any) -> Array:
     return array
 
 
-def _lent(value: Any, read: Callable[[], Array]) -> Array:
-    """Return what `read` makes of a DLPack producer, with its device and its way to hand over."""
-    device_type, device_id = value.__dlpack_device__()
-    if device_type not in _DLPACK_GPU_DEVICES:
-        raise TypeError("is on the CPU, expected GPU memory or a NumPy array")
-    array = read()
-    array.device_id = device_id if device_type == _DLPACK_GPU_DEVICES[0] else None
-    array.hand_over = lambda stream: StridedMemoryView.from_dlpack(value, stream_ptr=stream)
+def _from_jax_buffer(value: Any) -> Array:
+    """Read what `buffer_callback` is given. It says if it is writable, but ignores streams."""
+    array = _from_dlpack(value)
+    array.hand_over, array.has_unknown_stream = None, True
     return array
 
 
-def _from_legacy_stream(value: Any) -> Array:
-    return _from_view(StridedMemoryView.from_dlpack(value, stream_ptr=streams.LEGACY))
+def _lent(value: Any, read: Callable[[], Array]) -> Array:
+    """Return what `read` makes of a DLPack producer, with its device and its way to hand over."""
+    device_type, device_id = value.__dlpack_device__()
+    if device_type not in dlpack.GPU_DEVICES:
+        raise TypeError("is on the CPU, expected GPU memory or a NumPy array")
+    array = read()
+    array.device_id = device_id if device_type == dlpack.CUDA else None
+    # An empty array has no work to wait for, and may be on a GPU that our stream is not of.
+    array.hand_over = functools.partial(dlpack.export, value) if array.size else None
+    return array
+
+
+def _exported(value: Any, stream: int) -> Array:
+    export = dlpack.export(value, stream)
+    description = export.shape, export.strides, *export.element, export.readonly
+    return Array(*description, source=export, address=export.address)
 
 
 def _not_exported(error: Exception) -> TypeError:
@@ -182,7 +187,8 @@ def _from_interface(value: Any) -> Array:
         dtype = np.dtype(interface["typestr"])
         if dtype.kind == "V" and interface.get("descr"):
             dtype = np.lib.format.descr_to_dtype(interface["descr"])
-        strides = tuple(map(int, interface.get("strides") or _c_strides(shape, dtype.itemsize)))
+        given = interface.get("strides") or dlpack.byte_strides(shape, None, dtype.itemsize)
+        strides = tuple(map(int, given))
         if len(strides) != len(shape) or min(shape, default=0) < 0:
             raise ValueError(f"shape {shape}, strides {strides}")
     except (KeyError, RuntimeError, TypeError, ValueError) as error:
@@ -200,10 +206,6 @@ def is_tensor(value: object) -> bool:
     return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
-def is_cupy(value: object) -> bool:
-    return isinstance(value, getattr(sys.modules.get("cupy"), "ndarray", ()))
-
-
 @functools.lru_cache(maxsize=256)
 def _reader_for(kind: type) -> Callable[[Any], Array] | None:
     # A library that is not imported has made no arrays.
@@ -214,6 +216,7 @@ def _reader_for(kind: type) -> Callable[[Any], Array] | None:
         (getattr(sys.modules.get("cupy"), "ndarray", ()), _from_cupy),
         (StridedMemoryView, _from_view),
         (Buffer, _from_buffer),
+        (getattr(sys.modules.get(_JAX_CALLBACKS), "Buffer", ()), _from_jax_buffer),
     ]
     return next((reader for base, reader in readers if issubclass(kind, base)), None)
 
@@ -223,7 +226,8 @@ def describe(value: Any) -> Array | None:
     if reader := _reader_for(value.__class__):
         return reader(value)
     if hasattr(value, "__dlpack__") and hasattr(value, "__dlpack_device__"):
-        return (_from_jax if type(value).__module__.startswith("jax") else _from_dlpack)(value)
+        is_jax = isinstance(value, getattr(sys.modules.get("jax"), "Array", ()))
+        return _from_jax(value) if is_jax else _from_dlpack(value)
     # Looking at the class first leaves a property's own errors for `_from_interface` to report.
     if any(hasattr(each, "__cuda_array_interface__") for each in (type(value), value)):
         return _from_interface(value)

@@ -31,7 +31,8 @@ class Transfer:
         is_sparse = self._end - self._start > 2 * first.host.nbytes and 0 not in first.strides
         geometries = {(view.address, view.shape, view.strides, view.element) for view in views}
         if len(geometries) == 1 and (is_sparse or not first.is_aligned()):
-            self._compact = np.array(first.host, order="F" if first.is_contiguous("F") else "C")
+            order: Any = "F" if first.is_contiguous("F") else "C"
+            self._compact = np.empty(first.shape, first.host.dtype, order)
             for view in views:
                 view.address, view.strides = self._compact.ctypes.data, self._compact.strides
             self._find_range()
@@ -44,27 +45,32 @@ class Transfer:
     def copy_in(self, context: Context, stream: Stream) -> None:
         """Allocate the range on the GPU, copy it in if needed, and point the views at the copy."""
         size, lead = self._end - self._start, self._start % _ALIGNMENT
-        self._buffer = context.device.allocate(lead + size, stream=stream)
+        # `Device.allocate` works only where that thread's own `Device` has been made current.
+        self._buffer = context.device.memory_resource.allocate(lead + size, stream=stream)
         self._address = int(self._buffer.handle) + lead
         if any(view.copies_in for view in self.views):
             if config.CUDA_WARN_ON_IMPLICIT_COPY and not config.DISABLE_PERFORMANCE_WARNINGS:
                 message = "Host array used in CUDA kernel will incur copy overhead to/from device."
                 warnings.warn(NumbaPerformanceWarning(message), stacklevel=1)
-            call(driver.cuMemcpyHtoDAsync, self._address, self._start, size, stream.handle)
+            self._upload(stream)
         for view, offset in zip(self.views, self._offsets, strict=True):
             view.address = self._address + offset
+
+    def _upload(self, stream: Stream) -> None:
+        if self._compact is not None:
+            stream.sync()  # If the array is pinned, earlier work may still be writing to it.
+            self._compact[...] = self.views[0].host
+        size = self._end - self._start
+        call(driver.cuMemcpyHtoDAsync, self._address, self._start, size, stream.handle)
+        if not any(view.copies_back for view in self.views):
+            stream.sync()  # Nothing else would wait, and pinned memory is read only in its turn.
 
     def copy_back(self, stream: Stream) -> None:
         size = self._end - self._start
         wanted = [(v, at) for v, at in zip(self.views, self._offsets, strict=True) if v.copies_back]
         if not wanted:
             return
-        # Bytes between a view's items are not ours to write.
-        is_direct = self._compact is None and any(
-            view.size * view.itemsize == size
-            and (view.is_contiguous("C") or view.is_contiguous("F"))
-            for view, _ in wanted
-        )
+        is_direct = self._compact is None and any(_fills(view, size) for view, _ in wanted)
         landing = np.empty(0 if is_direct else size, np.uint8)
         self._download(self._start if is_direct else landing.ctypes.data, stream)
         for view, offset in [] if is_direct else wanted:
@@ -93,6 +99,24 @@ class Transfer:
     def release(self, stream: Stream) -> None:
         if self._buffer is not None:
             self._buffer.close(stream)
+
+
+def _fills(view: Array, size: int) -> bool:
+    """Whether a view owns all of `size` bytes. Those between its items or fields are not ours."""
+    assert view.host is not None
+    is_contiguous = view.is_contiguous("C") or view.is_contiguous("F")
+    return is_contiguous and view.size * view.itemsize == size and not _has_gaps(view.host.dtype)
+
+
+def _has_gaps(dtype: np.dtype) -> bool:
+    if dtype.fields is None:
+        return False
+    end = 0
+    for field, offset, *_ in sorted(dtype.fields.values(), key=lambda each: each[1]):
+        if offset > end or _has_gaps(field.base):
+            return True
+        end = max(end, offset + field.itemsize)
+    return end < dtype.itemsize
 
 
 def plan_transfers(arrays: list[Array]) -> list[Transfer]:

@@ -10,6 +10,7 @@ static struct {
     int (*is_capturing)(uintptr_t stream, int *status);
     int (*record)(void *event, uintptr_t stream);
     int (*wait)(uintptr_t stream, void *event, unsigned flags);
+    int (*stream_context)(uintptr_t stream, void **context);
     uintptr_t default_stream;
 } driver;
 
@@ -20,8 +21,9 @@ static bool event_in_use;
 
 PyObject *set_driver(PyObject *Py_UNUSED(module), PyObject *args)
 {
-    unsigned long long at[7];
-    if (!PyArg_ParseTuple(args, "KKKKKKK", at, at + 1, at + 2, at + 3, at + 4, at + 5, at + 6))
+    unsigned long long at[8];
+    if (!PyArg_ParseTuple(args, "KKKKKKKK", at, at + 1, at + 2, at + 3, at + 4, at + 5, at + 6,
+                          at + 7))
         return NULL;
     driver.context_id = (void *)(uintptr_t)at[0];
     driver.launch = (void *)(uintptr_t)at[1];
@@ -29,7 +31,8 @@ PyObject *set_driver(PyObject *Py_UNUSED(module), PyObject *args)
     driver.is_capturing = (void *)(uintptr_t)at[3];
     driver.record = (void *)(uintptr_t)at[4];
     driver.wait = (void *)(uintptr_t)at[5];
-    driver.default_stream = (uintptr_t)at[6];
+    driver.stream_context = (void *)(uintptr_t)at[6];
+    driver.default_stream = (uintptr_t)at[7];
     Py_RETURN_NONE;
 }
 
@@ -39,7 +42,15 @@ static bool may_be_capturing(uintptr_t stream)
     return stream != LEGACY_STREAM && (driver.is_capturing(stream, &status) || status);
 }
 
-/* The legacy stream and every blocking stream wait for each other already. */
+static bool is_of_context(uintptr_t stream, uint64_t wanted)
+{
+    void *context;
+    unsigned long long id;
+    return stream == LEGACY_STREAM || (!driver.stream_context(stream, &context) &&
+                                       !driver.context_id(context, &id) && id == wanted);
+}
+
+/* The legacy stream and every blocking stream of its context wait for each other already. */
 static bool are_ordered(uintptr_t one, uintptr_t other)
 {
     unsigned flags;
@@ -49,15 +60,17 @@ static bool are_ordered(uintptr_t one, uintptr_t other)
 }
 
 /* Picks the launch's stream, and the one other stream, if any, that it must be ordered with. */
-static bool choose_streams(const Request *request, const Reading *reading, int device,
+static bool choose_streams(const Request *request, const Reading *reading, const LaunchFacts *facts,
                            uintptr_t *stream, uintptr_t *foreign)
 {
     uintptr_t library;
-    if (!read_library_stream(reading, device, &library))
+    if (!read_library_stream(reading, facts->device, &library))
         return false;
     if (!request->stream)
         *stream = library ? library : driver.default_stream;
     else if (!read_stream(request->stream, stream))
+        return false;
+    if (!facts->may_be_captured && may_be_capturing(*stream))
         return false;
 
     bool uses_default = reading->has_unbound && !request->stream;
@@ -68,6 +81,8 @@ static bool choose_streams(const Request *request, const Reading *reading, int d
             continue;
         /* Even asking for its flags would spoil a stream's capture. */
         if (may_be_capturing(*stream) || may_be_capturing(others[i]))
+            return false;
+        if (!is_of_context(*stream, facts->context) || !is_of_context(others[i], facts->context))
             return false;
         if (are_ordered(*stream, others[i]))
             continue;
@@ -119,24 +134,11 @@ static const Plan *choose_plan(const Table *table, const Reading *reading, uint6
     return plan;
 }
 
-Outcome launch(Table *table, const Request *request, PyObject *const *args, Py_ssize_t count,
-               PyObject *keywords)
+static Outcome enqueue(LaunchFacts facts, const Request *shape, const Reading *reading,
+                       unsigned char *buffer)
 {
-    Reading reading;
     uintptr_t stream, foreign;
-    unsigned long long context;
-    if (!table->count || !driver.launch || driver.context_id(NULL, &context) ||
-        !read_call(table, &reading, args, count, keywords))
-        return DECLINED;
-
-    _Alignas(16) unsigned char buffer[MAX_BUFFER_BYTES];
-    Request shape;
-    const Plan *plan = choose_plan(table, &reading, context, request, &shape, buffer);
-    if (!plan)
-        return DECLINED;
-    LaunchFacts facts = plan->facts;
-    if (!choose_streams(request, &reading, facts.device, &stream, &foreign) ||
-        (foreign && event_in_use))
+    if (!choose_streams(shape, reading, &facts, &stream, &foreign) || (foreign && event_in_use))
         return DECLINED;
 
     /* CU_LAUNCH_PARAM_BUFFER_POINTER, CU_LAUNCH_PARAM_BUFFER_SIZE, CU_LAUNCH_PARAM_END */
@@ -147,9 +149,9 @@ Outcome launch(Table *table, const Request *request, PyObject *const *args, Py_s
     Py_BEGIN_ALLOW_THREADS
     refusal = foreign ? make_wait(stream, foreign, facts.event) : 0;
     if (!refusal)
-        refusal = driver.launch(facts.function, shape.grid[0], shape.grid[1], shape.grid[2],
-                                shape.block[0], shape.block[1], shape.block[2],
-                                shape.shared + facts.reserved_shared, stream, NULL,
+        refusal = driver.launch(facts.function, shape->grid[0], shape->grid[1], shape->grid[2],
+                                shape->block[0], shape->block[1], shape->block[2],
+                                shape->shared + facts.reserved_shared, stream, NULL,
                                 facts.size ? extra : NULL);
     if (!refusal && foreign)
         ordering_error = make_wait(foreign, stream, facts.event);
@@ -160,6 +162,27 @@ Outcome launch(Table *table, const Request *request, PyObject *const *args, Py_s
     /* Nothing ran, so the Python path can try, and explain. */
     if (refusal)
         return DECLINED;
-    table->launches++;
-    return ordering_error ? FAILED : LAUNCHED;
+    return ordering_error ? UNORDERED : LAUNCHED;
+}
+
+Outcome launch(Table *table, const Request *request, PyObject *const *args, Py_ssize_t count,
+               PyObject *keywords)
+{
+    Reading reading;
+    unsigned long long context;
+    if (!table->count || !driver.launch || driver.context_id(NULL, &context) ||
+        !read_call(table, &reading, args, count, keywords))
+        return DECLINED;
+
+    _Alignas(16) unsigned char buffer[MAX_BUFFER_BYTES];
+    Request shape;
+    const Plan *plan = choose_plan(table, &reading, context, request, &shape, buffer);
+    if (!plan)
+        return DECLINED;
+    /* Another thread may drop the plan, and the kernel with it, before the driver has the launch. */
+    PyObject *owner = Py_XNewRef(plan->owner);
+    Outcome outcome = enqueue(plan->facts, &shape, &reading, buffer);
+    Py_XDECREF(owner);
+    table->launches += outcome != DECLINED;
+    return outcome;
 }

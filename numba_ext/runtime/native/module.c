@@ -70,8 +70,10 @@ static PyObject *configured_call(PyObject *object, PyObject *const *args, size_t
                          keywords);
     if (outcome == LAUNCHED)
         Py_RETURN_NONE;
-    if (outcome == FAILED)
+    if (outcome == UNORDERED)
         return raise_ordering_error();
+    if (PyErr_Occurred())
+        return NULL;
 
     PyObject *twin = python_twin(self);
     PyObject *result = twin ? PyObject_Vectorcall(twin, args, flagged_count, keywords) : NULL;
@@ -148,12 +150,18 @@ static PyObject *new_configured(PyObject *dispatcher, const Request *request)
     return (PyObject *)self;
 }
 
+/* The Python path explains what is wrong with a count. */
+static bool decline_count(void)
+{
+    return decline_on(PyExc_TypeError) || decline_on(PyExc_OverflowError);
+}
+
 static bool parse_count(PyObject *value, Py_ssize_t lowest, unsigned *out)
 {
     Py_ssize_t count =
         PyLong_CheckExact(value) ? PyLong_AsSsize_t(value) : PyNumber_AsSsize_t(value, NULL);
     *out = (unsigned)count;
-    return (count >= lowest && count <= INT32_MAX) || decline();
+    return (count >= lowest && count <= INT32_MAX) || decline_count();
 }
 
 static bool parse_dimensions(PyObject *value, unsigned *out)
@@ -184,7 +192,7 @@ static PyObject *subscript(PyObject *self, PyObject *key)
         (count < 3 || parse_stream(PyTuple_GET_ITEM(key, 2), &request.stream)) &&
         (count < 4 || parse_count(PyTuple_GET_ITEM(key, 3), 0, &request.shared)))
         return new_configured(self, &request);
-    return PyObject_CallMethod(self, "_subscript", "(O)", key);
+    return PyErr_Occurred() ? NULL : PyObject_CallMethod(self, "_subscript", "(O)", key);
 }
 
 static PyObject *forall(PyObject *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords)
@@ -202,13 +210,15 @@ static PyObject *forall(PyObject *self, PyObject *const *args, Py_ssize_t count,
 
     Request request = {.grid = {1, 1, 1}, .block = {0, 1, 1}};
     if (given[0] && used == count + keyword_count &&
-        (request.tasks = PyNumber_AsSsize_t(given[0], PyExc_OverflowError)) > 0 &&
+        ((request.tasks = PyNumber_AsSsize_t(given[0], PyExc_OverflowError)) > 0 ||
+         decline_count()) &&
         (!given[1] || parse_count(given[1], 0, request.block)) &&
         (!given[2] || parse_stream(given[2], &request.stream)) &&
         (!given[3] || parse_count(given[3], 0, &request.shared)))
         return new_configured(self, &request);
+    if (PyErr_Occurred())
+        return NULL;
 
-    PyErr_Clear();
     PyObject *method = PyObject_GetAttr(self, names.configure_forall);
     PyObject *twin = method ? PyObject_Vectorcall(method, args, (size_t)count, keywords) : NULL;
     Py_XDECREF(method);
@@ -253,7 +263,7 @@ static bool intern_names(void)
     return INTERN(shape.name, "shape") && INTERN(strides.name, "strides") &&
            INTERN(dtype.name, "dtype") && INTERN(gpu_data.name, "gpu_data") &&
            INTERN(stream.name, "stream") && INTERN(checked.name, "_numba_ext_checked") &&
-           INTERN(data, "data") && INTERN(ptr, "ptr") &&
+           INTERN(field_names, "names") && INTERN(data, "data") && INTERN(ptr, "ptr") &&
            INTERN(device_id, "device_id") && INTERN(is_neg, "is_neg") &&
            INTERN(is_conj, "is_conj") && INTERN(cuda_stream, "__cuda_stream__") &&
            INTERN(table.name, "_table") && INTERN(configure, "configure") &&
@@ -264,8 +274,9 @@ static bool intern_names(void)
 PyMODINIT_FUNC PyInit__packer(void)
 {
     PyObject *module = PyModule_Create(&definition);
-    if (module && (!intern_names() || init_readers(module) || init_streams(module) ||
-                   PyType_Ready(&ConfiguredType) || PyModule_AddType(module, &TableType) ||
+    if (module && (!intern_names() || init_readers(module) || init_dtypes(module) ||
+                   init_streams(module) || PyType_Ready(&ConfiguredType) ||
+                   PyModule_AddType(module, &TableType) ||
                    PyModule_AddType(module, &ConfigurableType)))
         Py_CLEAR(module);
     return module;

@@ -2,7 +2,8 @@
  *
  * It decides nothing. The Python path checks a launch and then leaves a plan, keyed by the kinds
  * of its arguments. Whatever is unfamiliar or doubtful here is declined, with no exception set,
- * and takes the Python path.
+ * and takes the Python path. A false result with an exception set ends the launch instead: any
+ * Python code that the packer calls may run a signal's handler, whose exception must not be lost.
  */
 #ifndef NUMBA_EXT_PACKER_H
 #define NUMBA_EXT_PACKER_H
@@ -58,6 +59,7 @@ typedef struct {
     unsigned required_threads, reserved_shared;
     /* What the checks must give; and the smallest block, if a better build serves smaller ones. */
     unsigned variant, min_threads;
+    int may_be_captured; /* Python has seen to it that the code outlives any graph. */
     size_t size;
 } LaunchFacts;
 
@@ -67,6 +69,7 @@ typedef struct {
     uint64_t *kinds;
     Step *steps;
     PyObject *checks; /* bytes, for variant_for */
+    PyObject *owner;  /* keeps the function loaded */
 } Plan;
 
 enum { MAX_PLANS = 64 };
@@ -88,7 +91,7 @@ typedef struct {
 
 typedef struct {
     Attribute shape, strides, dtype, gpu_data, stream, checked, table;
-    PyObject *data, *ptr, *device_id, *is_neg, *is_conj, *cuda_stream;
+    PyObject *field_names, *data, *ptr, *device_id, *is_neg, *is_conj, *cuda_stream;
     PyObject *configure, *configure_forall;
 } Names;
 
@@ -97,6 +100,24 @@ extern Names names;
 /* read.c */
 bool read_arguments(Reading *reading, PyObject *const *values, Py_ssize_t count);
 int init_readers(PyObject *module);
+
+/* dtypes.c */
+typedef struct {
+    uint32_t code;
+    int64_t itemsize, alignment;
+} Element;
+
+typedef struct {
+    PyObject *dtype;
+    PyObject *field_names; /* of a record, or NULL */
+    Element element;
+} RecentDtype;
+
+enum { RECENT_DTYPES = 13 };
+
+extern RecentDtype recent_dtypes[RECENT_DTYPES];
+bool find_dtype(PyObject *dtype, RecentDtype *memo, Element *element);
+int init_dtypes(PyObject *module);
 
 /* torch.c */
 typedef struct {
@@ -113,7 +134,7 @@ PyObject *set_torch(PyObject *module, PyObject *args);
 
 /* streams.c */
 extern int (*torch_current_stream)(int32_t device_type, int32_t device, void **out);
-extern intptr_t (*cupy_current_stream)(int device);
+bool set_cupy_stream(PyObject *capsule);
 bool read_stream(PyObject *stream, uintptr_t *handle);
 bool read_library_stream(const Reading *reading, int device, uintptr_t *handle);
 int init_streams(PyObject *module);
@@ -138,16 +159,28 @@ typedef struct {
     PyObject *stream; /* NULL when none is named */
 } Request;
 
-typedef enum { DECLINED, LAUNCHED, FAILED } Outcome;
+/* UNORDERED: the kernel was launched, but its arrays' stream could not be made to wait for it. */
+typedef enum { DECLINED, LAUNCHED, UNORDERED } Outcome;
 
 Outcome launch(Table *table, const Request *request, PyObject *const *args, Py_ssize_t count,
                PyObject *keywords);
 PyObject *set_driver(PyObject *module, PyObject *args);
 
-static inline bool decline(void)
+/* Declines, and drops the exception if it is the one that an unsuitable value gives. */
+static inline bool decline_on(PyObject *expected)
 {
-    PyErr_Clear();
+    if (PyErr_ExceptionMatches(expected))
+        PyErr_Clear();
     return false;
+}
+
+static inline bool look_up_dtype(PyObject *dtype, Element *element)
+{
+    RecentDtype *memo = &recent_dtypes[(uintptr_t)dtype / 16 % RECENT_DTYPES];
+    if (memo->dtype != dtype || memo->field_names)
+        return find_dtype(dtype, memo, element);
+    *element = memo->element;
+    return true;
 }
 
 /* Instances of a class set their attributes in one order, and a position is faster than a hash.
@@ -171,7 +204,7 @@ static inline PyObject *own_attribute(PyObject *object, Attribute *wanted)
 {
     PyObject *dictionary = PyObject_GenericGetDict(object, NULL);
     if (!dictionary) {
-        PyErr_Clear();
+        PyErr_Clear(); /* No Python code has run. */
         return NULL;
     }
     PyObject *value = Py_XNewRef(find_attribute(dictionary, wanted));
@@ -193,19 +226,19 @@ static inline bool read_indices(PyObject *tuple, int64_t *out)
 #endif
         out[i] = PyLong_AsSsize_t(item);
         if (out[i] == -1 && PyErr_Occurred())
-            return decline();
+            return decline_on(PyExc_OverflowError);
     }
     return true;
 }
 
-static inline bool read_integer_attribute(PyObject *object, PyObject *name, Py_ssize_t *out)
+/* Takes over `value`, which is NULL if getting it failed. */
+static inline bool take_integer(PyObject *value, Py_ssize_t *out)
 {
-    PyObject *value = PyObject_GetAttr(object, name);
     PyObject *number = value ? PyNumber_Long(value) : NULL;
     *out = number ? PyLong_AsSsize_t(number) : -1;
     Py_XDECREF(value);
     Py_XDECREF(number);
-    return *out != -1 || !PyErr_Occurred() || decline();
+    return *out != -1 || !PyErr_Occurred() || decline_on(PyExc_OverflowError);
 }
 
 #endif

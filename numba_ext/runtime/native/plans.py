@@ -1,6 +1,7 @@
 """Teaching the native packer to repeat a launch that the Python path has checked."""
 
 import functools
+import itertools
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -13,7 +14,7 @@ from numba_ext._numba import memory
 from numba_ext._numba.api import Type, types
 from numba_ext.runtime import contexts, streams
 from numba_ext.runtime.arguments import placement, readers
-from numba_ext.runtime.arguments.arrays import Array
+from numba_ext.runtime.arguments.arrays import Array, element_of
 from numba_ext.runtime.contexts import call
 from numba_ext.runtime.native import _packer as packer
 from numba_ext.runtime.native import _shortcuts
@@ -44,13 +45,15 @@ _NUMPY_READERS = {
     "c": _Read.NUMPY_BITS,
 }
 _MAX_TYPES = 96
-_MAX_DTYPES = 1024
+_MAX_ELEMENTS = 2**21
 _INT64_MAX = 2**63 - 1
 
 Step = tuple[int, int, int, int, int, int]
 """The conversion, the source word, the offset and size in the buffer, and an integer's range."""
 
 _is_readable: dict[type, bool] = {}
+_element_codes: dict[tuple[Type, int, int], int] = {}
+_unused_codes = itertools.count()
 
 
 def teach(
@@ -58,10 +61,10 @@ def teach(
     values: tuple[Any, ...],
     leaves: Sequence[tuple[str, Type, Any]],
     parameters: Sequence[_abi.Parameter],
-    **facts: int | bytes,
+    **facts: object,
 ) -> bool:
     """Leave a plan for arguments of the same kinds as `values`, if the packer can read them."""
-    _share_array_layout()
+    _explain_arrays()
     if not all(map(_introduce, values)):
         return False
     fields = [field for parameter in parameters for field in parameter.fields]
@@ -85,11 +88,32 @@ def teach(
 
 
 @functools.cache
-def _share_array_layout() -> None:
-    """Have the packer read an array into the order of its fields, so that one copy moves it."""
+def _explain_arrays() -> None:
+    """Tell the packer whom to ask about dtypes, and in which order to read an array's fields.
+
+    It is the kernel's order, so that one copy moves them.
+    """
+    packer.set_dtype_describer(_describe_dtype)
     roles = [field.role for field in _abi.array_fields(1)]
     assert roles[-2:] == ["shape", "strides"]
     packer.set_array_layout(*map(roles.index, ("size", "itemsize", "data", "shape")))
+
+
+def _describe_dtype(dtype: Any) -> tuple[int, int, int, Any, tuple[str, ...] | None] | None:
+    """Return what dtypes.c keeps of a NumPy or PyTorch dtype, or None if kernels cannot use it.
+
+    Dtypes share a code if they give the same Numba type. Comparing equal would not do: such records
+    can still differ in alignment.
+    """
+    try:
+        element = (element_of if isinstance(dtype, np.dtype) else readers.torch_element)(dtype)
+    except TypeError:
+        return None
+    if element not in _element_codes:
+        _element_codes.setdefault(element, next(_unused_codes))
+    code, (_, itemsize, alignment) = _element_codes[element], element
+    names = getattr(dtype, "names", None)
+    return (code, itemsize, alignment, dtype, names) if code < _MAX_ELEMENTS else None
 
 
 def _joined(steps: list[Step]) -> tuple[Step, ...]:
@@ -148,13 +172,6 @@ def _introduce(value: Any) -> bool:
         return all(map(_introduce, value))
     if kind is memory.DeviceNDArray and value.stream:
         introduce_stream(value.stream)
-    if kind is memory.DeviceNDArray or readers.is_cupy(value):
-        dtype = value.dtype
-        # Records that compare equal can still differ in alignment, which Numba's type includes.
-        key = id(dtype) if dtype.names else dtype
-        if key not in packer.dtypes and len(packer.dtypes) < _MAX_DTYPES:
-            entry = (len(packer.dtypes), dtype.itemsize, dtype.alignment, dtype)
-            packer.dtypes.setdefault(key, entry)
     return True
 
 
@@ -185,7 +202,7 @@ def introduce_stream(stream: Any) -> None:
     kind = type(stream)
     if kind not in packer.stream_access and len(packer.stream_access) < _MAX_TYPES:
         if access := streams.access_to(stream):
-            packer.stream_access[kind] = sys.intern(access.attribute), access.may_be_held
+            packer.stream_access[kind] = access
         elif hasattr(kind, "__cuda_stream__"):
             packer.stream_access[kind] = None
 
@@ -196,7 +213,7 @@ def connect_driver() -> None:
     legacy = driver.CUdriverProcAddress_flags.CU_GET_PROC_ADDRESS_LEGACY_STREAM
     addresses = [
         int(call(driver.cuGetProcAddress, name.encode(), 12000, legacy)[0])
-        for name in (*names.split(), "cuStreamWaitEvent")
+        for name in (*names.split(), "cuStreamWaitEvent", "cuStreamGetCtx")
     ]
     packer.set_driver(*addresses, streams.DEFAULT)
     packer.set_numba_check(_check_numba_array)
@@ -205,9 +222,12 @@ def connect_driver() -> None:
 def _check_numba_array(value: Any) -> tuple[int, int] | None:
     """Check a Numba array's placement for the packer, and return the mark that this leaves.
 
-    If this raises, the packer declines, and the Python path raises it again in full.
+    None makes the packer decline, and the Python path then says what is wrong.
     """
-    placement.check(readers.from_numba(value), contexts.current())
+    try:
+        placement.check(readers.from_numba(value), contexts.current())
+    except TypeError:
+        return None
     return memory.checked_mark(value)
 
 
@@ -215,7 +235,8 @@ def _check_numba_array(value: Any) -> tuple[int, int] | None:
 def _connect_cupy() -> bool:
     exported = getattr(sys.modules.get("cupy_backends.cuda.stream"), "__pyx_capi__", {})
     offsets = _shortcuts.cupy_offsets(sys.modules["cupy"])
-    return packer.set_cupy(exported.get("get_stream_ptr"), *offsets)
+    current_stream = exported.get("get_stream_ptr") or exported.get("get_current_stream_ptr")
+    return packer.set_cupy(current_stream, *offsets)
 
 
 @functools.cache

@@ -9,21 +9,10 @@ typedef struct {
     int size;
 } Reader;
 
-typedef struct {
-    uint32_t code;
-    int64_t itemsize, alignment;
-} Element;
-
-typedef struct {
-    PyObject *dtype;
-    Element element;
-} RecentDtype;
-
 enum { MAX_READERS = 96, MAX_RANK = 32, MAX_NESTING = 8 };
 
 static Reader readers[MAX_READERS];
 static int reader_count;
-static PyObject *dtypes; /* dtype, or id(dtype) -> (code, itemsize, alignment, dtype) */
 static PyObject *check_numba_array;
 static PyObject *zero; /* Python keeps one. */
 static struct {
@@ -85,31 +74,6 @@ static bool finish_array(Reading *reading, int64_t *words, int ndim, uintptr_t d
                                  (uint64_t)element.code << 10 | (uint64_t)place << 32);
 }
 
-static bool look_up_dtype(PyObject *dtype, Element *element)
-{
-    static RecentDtype recent[13];
-    RecentDtype *memo = &recent[(uintptr_t)dtype / 16 % 13];
-    if (memo->dtype == dtype) {
-        *element = memo->element;
-        return true;
-    }
-    PyObject *entry = PyDict_GetItemWithError(dtypes, dtype);
-    if (!entry && !PyErr_Occurred()) {
-        PyObject *identity = PyLong_FromVoidPtr(dtype);
-        entry = identity ? PyDict_GetItemWithError(dtypes, identity) : NULL;
-        Py_XDECREF(identity);
-    }
-    if (!entry)
-        return decline();
-    element->code = (uint32_t)PyLong_AsSsize_t(PyTuple_GET_ITEM(entry, 0));
-    element->itemsize = PyLong_AsSsize_t(PyTuple_GET_ITEM(entry, 1));
-    element->alignment = PyLong_AsSsize_t(PyTuple_GET_ITEM(entry, 2));
-    /* The entry keeps its own dtype alive, so that address cannot come to mean another. */
-    if (PyTuple_GET_ITEM(entry, 3) == dtype)
-        *memo = (RecentDtype){dtype, *element};
-    return true;
-}
-
 static bool read_numpy_style(Reading *reading, PyObject *shape, PyObject *strides, PyObject *dtype,
                              uintptr_t data, uint32_t place)
 {
@@ -157,12 +121,12 @@ static bool read_numba_attributes(Reading *reading, PyObject *attributes, PyObje
     PyObject *stream = find_attribute(attributes, &names.stream);
     int64_t found[2];
     if (!shape || !strides || !dtype || !stream || !PyTuple_CheckExact(checked) ||
-        PyTuple_GET_SIZE(checked) != 2 || !read_indices(checked, found) ||
-        !read_numpy_style(reading, shape, strides, dtype, (uintptr_t)found[0],
-                          1u << 31 | (uint32_t)found[1]))
+        PyTuple_GET_SIZE(checked) != 2 || !read_indices(checked, found))
         return false;
     Py_INCREF(stream);
-    bool is_read = note_numba_stream(reading, stream);
+    bool is_read = read_numpy_style(reading, shape, strides, dtype, (uintptr_t)found[0],
+                                    1u << 31 | (uint32_t)found[1]) &&
+                   note_numba_stream(reading, stream);
     Py_DECREF(stream);
     return is_read;
 }
@@ -174,7 +138,7 @@ static bool read_numba(Reading *reading, PyObject *array)
     bool is_read = checked && read_numba_attributes(reading, attributes, checked);
     Py_XDECREF(attributes);
     Py_XDECREF(checked);
-    return is_read || decline();
+    return is_read;
 }
 
 #define FIELD(type, object, offset) (*(type *)((char *)(object) + (offset)))
@@ -207,15 +171,15 @@ static bool read_cupy_attributes(Reading *reading, PyObject *array)
     PyObject *strides = shape ? PyObject_GetAttr(array, names.strides.name) : NULL;
     PyObject *dtype = strides ? PyObject_GetAttr(array, names.dtype.name) : NULL;
     Py_ssize_t data, device;
-    bool is_read = dtype && read_integer_attribute(memory, names.ptr, &data) &&
-                   read_integer_attribute(memory, names.device_id, &device) &&
+    bool is_read = dtype && take_integer(PyObject_GetAttr(memory, names.ptr), &data) &&
+                   take_integer(PyObject_GetAttr(memory, names.device_id), &device) &&
                    read_numpy_style(reading, shape, strides, dtype, (uintptr_t)data,
                                     DL_CUDA << 16 | (uint16_t)device);
     Py_XDECREF(memory);
     Py_XDECREF(shape);
     Py_XDECREF(strides);
     Py_XDECREF(dtype);
-    return is_read || decline();
+    return is_read;
 }
 
 static bool read_torch(Reading *reading, PyObject *object)
@@ -254,7 +218,7 @@ static bool read_scalar(Reading *reading, PyObject *value, const Reader *reader,
         if (overflow) {
             words[0] = (int64_t)PyLong_AsUnsignedLongLong(value);
             if (PyErr_Occurred())
-                return decline();
+                return decline_on(PyExc_OverflowError);
         }
     } else if (reader->method == READ_FLOAT) {
         double number = PyFloat_AS_DOUBLE(value);
@@ -334,12 +298,7 @@ static PyObject *set_cupy(PyObject *Py_UNUSED(module), PyObject *args)
     if (!PyArg_ParseTuple(args, "Onnnnnn", &capsule, &cupy.data, &cupy.dtype, &cupy.shape,
                           &cupy.strides, &cupy.address, &cupy.device))
         return NULL;
-    /* Cython names the capsule after the function's C type. */
-    void *function = PyCapsule_GetPointer(capsule, "intptr_t (int)");
-    if (!function)
-        return PyBool_FromLong(decline());
-    cupy_current_stream = (intptr_t (*)(int))function;
-    Py_RETURN_TRUE;
+    return PyBool_FromLong(set_cupy_stream(capsule));
 }
 
 static PyObject *set_array_layout(PyObject *Py_UNUSED(module), PyObject *args)
@@ -367,7 +326,5 @@ static PyMethodDef functions[] = {
 int init_readers(PyObject *module)
 {
     zero = PyLong_FromLong(0);
-    if (!(dtypes = PyDict_New()) || PyModule_AddObjectRef(module, "dtypes", dtypes))
-        return -1;
     return PyModule_AddFunctions(module, functions);
 }

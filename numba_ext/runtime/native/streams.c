@@ -6,10 +6,27 @@ typedef struct {
     uintptr_t handle;
 } RecentStream;
 
-/* stream type -> (the attribute that holds its handle, whether it may be kept alive), or None */
+/* stream type -> (a function that gives its handle, whether it may be kept alive), or None */
 static PyObject *stream_access;
 int (*torch_current_stream)(int32_t device_type, int32_t device, void **out);
-intptr_t (*cupy_current_stream)(int device);
+static struct {
+    /* CuPy 13 has only the second, which must first ask which device is current. */
+    intptr_t (*of_device)(int device);
+    intptr_t (*of_current_device)(void);
+} cupy_stream;
+
+/* Cython names a capsule after its function's C type. */
+bool set_cupy_stream(PyObject *capsule)
+{
+    static const char with_device[] = "intptr_t (int)", without[] = "intptr_t (void)";
+    if (PyCapsule_IsValid(capsule, with_device))
+        cupy_stream.of_device = PyCapsule_GetPointer(capsule, with_device);
+    else if (PyCapsule_IsValid(capsule, without))
+        cupy_stream.of_current_device = PyCapsule_GetPointer(capsule, without);
+    else
+        return false;
+    return true;
+}
 
 static bool refers_to(PyObject *reference, PyObject *stream)
 {
@@ -24,13 +41,13 @@ static bool read_fixed_handle(PyObject *stream, PyObject *access, RecentStream *
                               uintptr_t *handle)
 {
     Py_ssize_t found;
-    if (!read_integer_attribute(stream, PyTuple_GET_ITEM(access, 0), &found))
+    if (!take_integer(PyObject_CallOneArg(PyTuple_GET_ITEM(access, 0), stream), &found))
         return false;
     *handle = found ? (uintptr_t)found : LEGACY_STREAM;
     bool may_be_held = PyTuple_GET_ITEM(access, 1) == Py_True;
     PyObject *reference = may_be_held ? Py_NewRef(stream) : PyWeakref_NewRef(stream, NULL);
     if (!reference) {
-        PyErr_Clear();
+        PyErr_Clear(); /* No Python code has run. */
         return true;
     }
     memo->handle = *handle;
@@ -48,7 +65,7 @@ bool read_stream(PyObject *stream, uintptr_t *handle)
     }
     PyObject *access = PyDict_GetItemWithError(stream_access, (PyObject *)Py_TYPE(stream));
     if (!access)
-        return decline();
+        return false;
     if (access != Py_None)
         return read_fixed_handle(stream, access, memo, handle);
     PyObject *answer = PyObject_CallMethodNoArgs(stream, names.cuda_stream);
@@ -59,7 +76,7 @@ bool read_stream(PyObject *stream, uintptr_t *handle)
     Py_XDECREF(answer);
     if (is_read)
         *handle = (uintptr_t)found[1];
-    return is_read || decline();
+    return is_read;
 }
 
 /* The current stream of the arrays' libraries, or 0 if they have none. Declines if they differ. */
@@ -69,14 +86,15 @@ bool read_library_stream(const Reading *reading, int device, uintptr_t *handle)
     if (reading->has_torch) {
         void *stream;
         if (torch_current_stream(DL_CUDA, device, &stream))
-            return decline();
+            return decline_on(PyExc_RuntimeError);
         *handle = stream ? (uintptr_t)stream : LEGACY_STREAM;
     }
     if (reading->has_cupy) {
-        uintptr_t stream = (uintptr_t)cupy_current_stream(device);
+        uintptr_t stream = (uintptr_t)(cupy_stream.of_device ? cupy_stream.of_device(device)
+                                                             : cupy_stream.of_current_device());
         stream = stream ? stream : LEGACY_STREAM;
         if (PyErr_Occurred() || (*handle && *handle != stream))
-            return decline();
+            return false;
         *handle = stream;
     }
     return true;

@@ -85,6 +85,7 @@ static void free_plan(Plan *plan)
     PyMem_Free(plan->kinds);
     PyMem_Free(plan->steps);
     Py_XDECREF(plan->checks);
+    Py_XDECREF(plan->owner);
 }
 
 static bool parse_steps(Plan *plan, PyObject *steps, int word_count)
@@ -112,19 +113,20 @@ static PyObject *table_learn(Table *self, PyObject *args, PyObject *kwargs)
     static char *keywords[] = {"values", "steps", "size", "context", "device", "function", "event",
                                "max_threads", "max_shared", "forall_block", "forall_shared",
                                "required_threads", "reserved_shared", "variant", "min_threads",
-                               "checks", NULL};
+                               "may_be_captured", "checks", "owner", NULL};
     PyObject *values, *steps;
     Py_ssize_t size;
     unsigned long long context = 0, function = 0, event = 0;
     Plan plan = {0};
     LaunchFacts *facts = &plan.facts;
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O!O!n|$KiKKIIIIIIIIS", keywords, &PyTuple_Type,
-                                     &values, &PyTuple_Type, &steps, &size, &context,
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O!O!n|$KiKKIIIIIIIIpSO", keywords,
+                                     &PyTuple_Type, &values, &PyTuple_Type, &steps, &size, &context,
                                      &facts->device, &function, &event,
                                      &facts->max_threads, &facts->max_shared,
                                      &facts->forall_block, &facts->forall_shared,
                                      &facts->required_threads, &facts->reserved_shared,
-                                     &facts->variant, &facts->min_threads, &plan.checks))
+                                     &facts->variant, &facts->min_threads,
+                                     &facts->may_be_captured, &plan.checks, &plan.owner))
         return NULL;
     facts->size = (size_t)size;
     facts->context = context;
@@ -134,8 +136,9 @@ static PyObject *table_learn(Table *self, PyObject *args, PyObject *kwargs)
     Reading reading;
     if (facts->size > MAX_BUFFER_BYTES ||
         !read_arguments(&reading, &PyTuple_GET_ITEM(values, 0), PyTuple_GET_SIZE(values)))
-        Py_RETURN_FALSE;
+        return PyErr_Occurred() ? NULL : Py_NewRef(Py_False);
     Py_XINCREF(plan.checks);
+    Py_XINCREF(plan.owner);
     plan.kind_count = reading.kind_count;
     plan.step_count = (int)PyTuple_GET_SIZE(steps);
     plan.kinds = PyMem_New(uint64_t, plan.kind_count);
@@ -155,11 +158,12 @@ static PyObject *table_learn(Table *self, PyObject *args, PyObject *kwargs)
         slot = &self->plans[self->next_to_replace];
         self->next_to_replace = (self->next_to_replace + 1) % MAX_PLANS;
     }
-    if (slot)
-        free_plan(slot);
-    else
+    /* Freeing an owner can run Python code, so the table must be whole by then. */
+    Plan replaced = slot ? *slot : (Plan){0};
+    if (!slot)
         slot = &self->plans[self->count++];
     *slot = plan;
+    free_plan(&replaced);
     Py_RETURN_TRUE;
 }
 
@@ -172,14 +176,16 @@ static PyObject *table_pack(Table *self, PyObject *const *args, Py_ssize_t count
     bool is_read = read_call(self, &reading, args, count, keywords);
     const Plan *plan = is_read ? find_plan(self, &reading, 0, NULL) : NULL;
     if (!plan || !fill_buffer(plan, &reading, buffer))
-        Py_RETURN_NONE;
+        return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
     return PyBytes_FromStringAndSize((char *)buffer, (Py_ssize_t)plan->facts.size);
 }
 
 static PyObject *table_clear(Table *self, PyObject *Py_UNUSED(ignored))
 {
-    while (self->count)
-        free_plan(&self->plans[--self->count]);
+    while (self->count) {
+        Plan last = self->plans[--self->count];
+        free_plan(&last);
+    }
     Py_RETURN_NONE;
 }
 

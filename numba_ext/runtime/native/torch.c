@@ -32,12 +32,25 @@ static bool is_true(PyObject *tensor, PyObject *method)
     return answer != Py_False;
 }
 
+/* DLPack gives one code to several dtypes: uint4 looks like uint8. */
+static bool has_usable_dtype(PyObject *tensor)
+{
+    Element element;
+    PyObject *dtype = PyObject_GetAttr(tensor, names.dtype.name);
+    bool is_usable = dtype && look_up_dtype(dtype, &element);
+    Py_XDECREF(dtype);
+    return is_usable;
+}
+
 /* DLPack does not show that a view is lazily negated or conjugated. */
 static bool describe_by_dlpack(PyObject *object, DLTensor *out)
 {
-    if (is_true(object, names.is_neg) || exchange->describe(object, out) ||
-        (out->code == DL_COMPLEX && is_true(object, names.is_conj)))
-        return decline();
+    if (!has_usable_dtype(object) || is_true(object, names.is_neg))
+        return false;
+    if (exchange->describe(object, out))
+        return decline_on(PyExc_RuntimeError) || decline_on(PyExc_BufferError);
+    if (out->code == DL_COMPLEX && is_true(object, names.is_conj))
+        return false;
     /* A view of a freed storage has its offset for an address. The GPU's memory lies higher. */
     return out->device_type != DL_CUDA || !out->data || (uintptr_t)out->data >> 33 != 0;
 }
@@ -94,7 +107,7 @@ PyObject *set_torch(PyObject *Py_UNUSED(module), PyObject *args)
         return NULL;
     const DLPackExchange *found = PyCapsule_GetPointer(capsule, "dlpack_exchange_api");
     if (!found || found->major != 1 || !found->describe)
-        return PyBool_FromLong(decline());
+        return PyBool_FromLong(decline_on(PyExc_ValueError));
     exchange = found;
     torch_current_stream = found->current_stream;
     offset = found_offset;

@@ -80,7 +80,7 @@ def test_any_layout_behaves_as_in_numpy(library, data):
             view = cuda.as_cuda_array(view)
         elif library == "interface":
             view = InterfaceOnly(view)
-        elif library == "dlpack" and min(strides, default=0) >= 0:
+        elif library == "dlpack":
             view = DLPackOnly(view)
         elif library == "core_view":
             view = StridedMemoryView.from_cuda_array_interface(view, stream_ptr=-1)
@@ -139,6 +139,13 @@ def test_host_arrays_that_are_read_only_unaligned_or_pinned():
         copy[1, 1](out, target[1:])
         cuda.synchronize()
         assert target.tolist() == [0, 2, 2, 2]
+
+
+def test_write_combined_memory():
+    source, out = cuda.mapped_array(4, wc=True), np.zeros(3)
+    source[:] = range(4)
+    copy[1, 1](source[1:], out)
+    assert out.tolist() == [1, 2, 3]
 
 
 def test_an_unaligned_fortran_array_keeps_its_order():

@@ -17,7 +17,7 @@ def declared(x, n):
 
 @nx.jit
 def inferred(x, n=1):
-    pass
+    cuda.atomic.add(x, 0, n)
 
 
 X = np.zeros(4, np.float32)
@@ -58,6 +58,17 @@ def test_arguments_that_do_not_match_the_signature(arguments, message):
         (X.astype(object), TypeError, "dtype object"),
         (np.ma.masked_array(X), TypeError, "masked array"),
         (object(), TypeError, "kernels cannot take"),
+        ([1, 2], TypeError, "is a list, which kernels cannot take"),
+        ([], TypeError, "is a list"),
+        ([X], TypeError, "is a list"),
+        ((1, (X, [2.0])), TypeError, "holds a list"),
+        (cuda.In([1]), TypeError, "is a list"),
+        ({1}, TypeError, "is a set"),
+        ({1: 2}, TypeError, "is a dict"),
+        (({1: 2},), TypeError, "a dict"),
+        ("text", TypeError, "is a str"),
+        (b"bytes", TypeError, "is a bytes"),
+        (range(3), TypeError, "is a range"),
         (BrokenInterface(), TypeError, "invalid __cuda_array_interface__"),
     ],
 )
@@ -106,7 +117,7 @@ def test_launch_checks_its_own_arguments():
 
 def test_too_many_parameter_bytes():
     with pytest.raises(nx.LaunchError, match=r"needs 32,7\d\d B of parameters; .* allows 32,764"):
-        inferred[1, 1]((1j,) * 2048)
+        nx.jit(lambda x: None)[1, 1]((1j,) * 2048)
 
 
 def test_launching_with_no_gpu_says_what_works():

@@ -5,6 +5,7 @@ The arrays are the libraries' real classes, over addresses that nothing derefere
 
 import ctypes
 import sys
+import warnings
 from collections import namedtuple
 from types import SimpleNamespace
 
@@ -211,6 +212,41 @@ def test_a_tensor_is_read_again_after_changing_in_place():
     assert table.pack(tensor.t_()) is None
     tensor.data = torch.zeros(4, 6, dtype=torch.int32)
     assert table.pack(tensor) is None
+
+
+@pytest.mark.parametrize("has_shortcuts", [True, False])
+def test_no_dtype_of_pytorch_passes_for_another(has_shortcuts, monkeypatch):
+    torch = pytest.importorskip("torch")
+    dtypes = {each for each in vars(torch).values() if isinstance(each, torch.dtype)}
+    # Viewing as a quantized dtype crashes PyTorch.
+    tensors = [torch.zeros(16, dtype=torch.uint8).view(x) for x in dtypes if ".q" not in str(x)]
+    connect = plans._connect_torch.__wrapped__
+    with monkeypatch.context() as patch:
+        if not has_shortcuts:
+            patch.setattr(_shortcuts, "torch_functions", lambda _: ())
+        plans._connect_torch()
+        connect()
+        tables = [(x, taught((x,))[0]) for x in tensors if python_path((x,))]
+        taken = [[x.dtype for x in tensors if table.pack(x)] for _, table in tables]
+    connect()
+    assert taken == [[x.dtype] for x, _ in tables]
+    assert [torch.uint8] in taken
+
+
+@pytest.mark.parametrize("make", [numba_array, cupy_array])
+def test_equal_record_dtypes_share_a_plan_unless_their_types_differ(make):
+    def records(**options):
+        return make(2**40, (2,), (16,), np.dtype([("a", "i8"), ("b", "f8")], **options))
+
+    table, reference, _ = taught((records(),))
+    assert all(table.pack(records()) == reference.buffer for _ in range(1100))
+    assert table.pack(records(align=True)) is None
+    renamed = records()
+    assert table.pack(renamed) == reference.buffer
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        renamed.dtype.names = "b", "a"
+    assert table.pack(renamed) is None
+    assert taught((records(align=True),))[2]
 
 
 def test_tensors_without_plain_storage_are_declined():
