@@ -72,7 +72,8 @@ class ModuleOwner:
 
     def unload(self, users: Iterable[weakref.ref[Any]]) -> None:
         """Tear down and unload these users' modules, and then let go of their arrays."""
-        for user in users:
+        # A teardown callback that loads a kernel comes back here, and unloads the rest.
+        for user in filter(self._kept.__contains__, users):
             self._dropped.remove(user)
             key, function, arrays = self._kept.pop(user)
             self._modules.pop(key, None)

@@ -92,7 +92,10 @@ class Kernel(KernelBase):
         return lowered.modules if self.first_build.from_cache or lowered.draft.program else ()
 
     def _numba_function(self, is_general: bool) -> Any:
-        return self.load(contexts.current(), _SHOWN[is_general]).numba_function
+        loaded = self.load(contexts.current(), _SHOWN[is_general])
+        if is_general:  # This is the handle that other code launches.
+            loaded.context.never_unloaded.add(loaded)
+        return loaded.numba_function
 
     def _current_build(self, is_general: bool) -> "Build | Restored":
         return self.build_for(contexts.current(), _SHOWN[is_general])

@@ -100,7 +100,7 @@ def _leave_plan(
         forall_block=loaded.forall[1],
         variant=launch.variant,
         min_threads=launch.min_threads,
-        may_be_captured=loaded in context.captured,
+        may_be_captured=loaded in context.never_unloaded,
         checks=loaded.checks.for_packer(),
         owner=loaded,
     )
@@ -205,7 +205,7 @@ class Launch:
             _check_field_sizes(self._kernel, fields)
         self._settle_variant(fields)
         if is_captured:
-            self._context.captured.add(self.loaded)
+            self._context.never_unloaded.add(self.loaded)
         try:
             core.launch(self._stream, self.config, self.loaded.kernel, *fields)
         except Exception as error:  # cuda.core's error classes are private.

@@ -51,8 +51,8 @@ class Context:
         """Those whose native plans name this context."""
         self.in_flight: list[tuple[Any, object]] = []
         """Arrays to keep alive, each until its event has happened."""
-        self.captured: set[object] = set()
-        """Loaded kernels that a graph may run at any time. Holding them keeps them loaded."""
+        self.never_unloaded: set[object] = set()
+        """Loaded kernels that a graph, or a holder of their handle, may run at any time."""
 
     @functools.cached_property
     def choice(self) -> architectures.Choice:
@@ -73,7 +73,7 @@ class Context:
         self.is_open = False
         _contexts.pop(self.driver_id, None)
         self.in_flight.clear()
-        self.captured.clear()
+        self.never_unloaded.clear()
         self.modules.forget_all()
         for dispatcher in list(self.dispatchers):
             dispatcher._forget_plans()

@@ -167,6 +167,43 @@ def test_a_programmatic_dependent_launch_overlaps_the_kernel_before_it():
         assert seen.copy_to_host().tolist() == expected
 
 
+def test_the_first_launch_of_any_sort_may_come_from_any_thread():
+    code = """
+        from concurrent.futures import ThreadPoolExecutor
+        import cupy, numpy as np
+        from cuda.core import LaunchConfig
+        from numba import cuda
+        import numba_ext as nx
+
+        def add(x, y):
+            if cuda.grid(1) == 0:
+                x[0] += y[0]
+
+        class Lender:
+            array = cupy.ones(1)
+            __dlpack__, __dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+        kernel, host, ones = nx.jit(add), np.zeros(1), cuda.to_device(np.ones(1))
+        bound = cuda.to_device(np.ones(1), cuda.stream())
+        launch = lambda **how: nx.launch(0, LaunchConfig(1, block=1, **how), kernel, host, ones)
+        for work in (
+            lambda: kernel[1, 1](host, ones),
+            lambda: kernel.forall(1)(host, Lender()),
+            lambda: kernel[1, 1, cuda.stream()](host, bound),
+            lambda: nx.jit(add, debug=True)[1, 1](host, ones),
+            lambda: launch(cluster=2),
+            lambda: launch(is_cooperative=True),
+        ):
+            for _ in range(2):
+                with ThreadPoolExecutor(1) as pool:
+                    pool.submit(work).result()
+                work()
+        print(host)
+    """
+    pytest.importorskip("cupy")
+    assert tools.python(code).strip().endswith("[24.]")
+
+
 def test_launches_from_many_threads():
     @nx.jit
     def add(total, amount):

@@ -100,6 +100,34 @@ def test_a_graph_keeps_its_kernel(is_warm):
 
 
 @pytest.mark.gpu
+def test_a_kernel_whose_handle_was_taken_stays():
+    kernel, freed = watched()
+    kernel.compile("void(float64[::1], int64)").library.get_cufunc()
+    del kernel
+    load_another()
+    assert freed() == (False, False)
+
+
+@pytest.mark.gpu
+def test_teardown_follows_the_running_kernel_and_may_load_another():
+    x, stream, seen = cuda.to_device(np.zeros(1)), Device().create_stream(), []
+
+    def tear_down(_):
+        seen.append(finished.is_done)
+        load_another()
+
+    hook = cuda.CUSource("", teardown_callback=tear_down)
+    kernels = [define(np.ones(1), [hook]) for _ in range(2)]
+    for milliseconds in (0, 500):
+        for kernel in kernels:
+            kernel[1, 1, stream](x, milliseconds)
+    finished = stream.record()
+    del kernel, kernels
+    load_another()
+    assert seen == [True, True]
+
+
+@pytest.mark.gpu
 def test_freeing_a_kernel_does_not_spoil_a_capture():
     torch = pytest.importorskip("torch")
     (kernel, freed), x = watched(), torch.zeros(1, device="cuda")

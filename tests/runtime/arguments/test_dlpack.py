@@ -83,7 +83,7 @@ def test_a_captured_array_is_compiled_in_by_its_address():
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("protocol", [DLPackOnly, InterfaceOnly])
+@pytest.mark.parametrize("protocol", [DLPackOnly, InterfaceOnly, lambda array: array])
 @pytest.mark.parametrize("step", [1, -1, 8, -3])
 def test_captured_arrays(protocol, step):
     expected = np.arange(32, dtype=np.float32)

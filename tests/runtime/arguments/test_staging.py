@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import tools
 from gpu_arrays import slow_increment
 from numba import cuda
 
@@ -85,24 +84,3 @@ def test_assigning_a_whole_record_of_a_view_keeps_the_other_fields():
     records = np.arange(4).view(PAIR)
     copy_first[1, 1](records[["b"]])
     assert records.tolist() == [(0, 1), (2, 1)]
-
-
-def test_the_first_launch_may_come_from_any_thread():
-    code = """
-        from concurrent.futures import ThreadPoolExecutor
-        import numpy as np
-        from numba import cuda
-        import numba_ext as nx
-
-        @nx.jit
-        def add(x, y):
-            x[0] += y[0]
-
-        host, ones = np.zeros(1), cuda.to_device(np.ones(1))
-        for _ in range(2):
-            with ThreadPoolExecutor(1) as pool:
-                pool.submit(lambda: add[1, 1](host, ones)).result()
-            add[1, 1](host, ones)
-        print(host)
-    """
-    assert tools.python(code).strip().endswith("[4.]")
