@@ -176,7 +176,7 @@ def _wrapped(value: Any) -> object:
     return None
 
 
-def _users_instance(value: Any) -> object:
+def _users_instance(value: Any) -> tuple[object, ...]:
     """Return its class and its storage. Its own way of pickling may leave out what is read."""
     kind, fields = type(value), fields_of(value)
     native = next(base for base in of_class(kind, "__mro__") if _makes_instances(base))

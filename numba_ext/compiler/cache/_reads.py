@@ -110,7 +110,7 @@ def _uses(store: dis.Instruction, bodies: list[Steps]) -> list[tuple[str, ...]]:
     """Return the attributes after each read of the variable that `store` sets: none, if unknown."""
     if store.opname not in ("STORE_FAST", "STORE_DEREF"):
         return [()]
-    uses = []
+    uses: list[tuple[str, ...]] = []
     for steps in bodies:
         for index, step in enumerate(steps):
             if "LOAD" in step.opname and ("FAST" in step.opname or "DEREF" in step.opname):
