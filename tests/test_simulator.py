@@ -18,7 +18,7 @@ MARKED_FILES = [
 def test_suite_in_the_simulator(path):
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", path]
     output = tools.run(*command, NUMBA_ENABLE_CUDASIM="1")
-    assert re.search(r"^\d+ passed(, \d+ warnings?)? in", output, re.MULTILINE), output
+    assert re.search(r"^\d+ passed(, \d+ (deselected|warnings?))* in", output, re.MULTILINE), output
 
 
 @pytest.mark.parametrize(

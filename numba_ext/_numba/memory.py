@@ -1,5 +1,6 @@
 """Access to numba-cuda's contexts, loaded modules and device arrays."""
 
+import ctypes
 import weakref
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -23,18 +24,19 @@ class ModuleOwner:
     """Ties loaded modules to numba-cuda's context, so that `cuda.close()` runs their teardown.
 
     A module whose user has been dropped stays until `unload`, since its kernel may be running.
+    One with callbacks stays until the context ends, since they may have kept its handle.
     """
 
     def __init__(self, on_reset: Callable[[], None]) -> None:
-        self._kept: dict[weakref.ref[Any], tuple[object, Any, object]] = {}
-        """For each user: its module's key, its kernel, and the arrays that the code points to."""
+        self._kept: dict[weakref.ref[Any], tuple[Any, object]] = {}
+        """For each user: its kernel, and the arrays that the code points to."""
         self._dropped: list[weakref.ref[Any]] = []
         try:
             self._context = devices.get_context()
         except RuntimeError:
             # numba-cuda refuses all but primary contexts, and never resets another.
             self._context = None
-            self._modules: dict[object, object] = {}
+            self._modules: dict[object, Any] = {}
             return
         # A reset empties this dictionary, and tells nobody.
         self._modules = self._context.modules
@@ -58,27 +60,25 @@ class ModuleOwner:
 
     def keep_for(self, user: object, function: Any, result: Any) -> None:
         """Keep what `load` returned, and the GPU arrays that it captured, while `user` lives."""
-        arrays = result.library.referenced_objects
-        self._kept[weakref.ref(user, self._dropped.append)] = (
-            function.module.handle,
-            function,
-            arrays,
-        )
+        has_callbacks = function.module.setup_functions or function.module.teardown_functions
+        reference = weakref.ref(user, None if has_callbacks else self._dropped.append)
+        self._kept[reference] = function, result.library.referenced_objects
 
-    def list_dropped(self) -> list[weakref.ref[Any]]:
-        """Return the users that are gone, for `unload`. There are none in `cuda.defer_cleanup`."""
+    @property
+    def can_unload(self) -> bool:
+        """Whether a user is gone, and `cuda.defer_cleanup` does not forbid it."""
         is_deferred = self._context is not None and self._context.deallocations.is_disabled
-        return [] if is_deferred else list(self._dropped)
+        return bool(self._dropped) and not is_deferred
 
-    def unload(self, users: Iterable[weakref.ref[Any]]) -> None:
-        """Tear down and unload these users' modules, and then let go of their arrays."""
-        # A teardown callback that loads a kernel comes back here, and unloads the rest.
-        for user in filter(self._kept.__contains__, users):
-            self._dropped.remove(user)
-            key, function, arrays = self._kept.pop(user)
-            self._modules.pop(key, None)
-            # cuda.core unloads with the last reference, and the driver then waits for the kernel.
-            del function
+    def unload(self) -> None:
+        """Unload the modules whose users are gone, and then let go of their arrays."""
+        while self._dropped:
+            function, arrays = self._kept.pop(self._dropped.pop())
+            module = self._modules.pop(function.module.handle)
+            # cuda.core unloads nothing, but means to, once nothing refers to the library. That
+            # would be a second time, so its small kernel object is kept for good.
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(function.kernel))
+            driver.driver.cuLibraryUnload(module.handle)  # It waits for running work.
             del arrays
 
     def forget_all(self) -> None:

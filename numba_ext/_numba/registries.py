@@ -3,6 +3,7 @@
 import functools
 import sys
 from collections import ChainMap
+from types import FunctionType
 from typing import Any
 
 from numba.cuda.descriptor import cuda_target
@@ -21,6 +22,15 @@ def entry_lists() -> list[list[Any]]:
     contexts = cuda_target.typing_context, cuda_target.target_context
     installed = (registry for context in contexts for registry in context._registries)
     return _lists_of(tuple(dict.fromkeys([*_module_registries(len(sys.modules)), *installed])))
+
+
+def overloads_of(function: object) -> list[Any]:
+    """Return the typers of a function's overloads, or none if anything else types it."""
+    pairs = (x for entries in entry_lists() for x in entries if type(x) is tuple and len(x) == 2)
+    kinds = (kind for key, kind in pairs if key is function)
+    templates = (template for kind in kinds for template in getattr(kind, "templates", [None]))
+    typers = [getattr(template, "_overload_func", None) for template in templates]
+    return typers if all(type(each) is FunctionType for each in typers) else []
 
 
 def handlers() -> tuple[list[Any], list[Any]]:

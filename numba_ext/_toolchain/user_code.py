@@ -17,7 +17,7 @@ from numba_ext._toolchain.inert import is_a, namespace_of, of_class, plain_class
 _VERSIONED = "numba numba_cuda numba_ext llvmlite numpy ml_dtypes"
 # These parts of Python give the same answer to the same question, or change no code.
 _PURE = """__future__ _abc _collections _collections_abc _ctypes _functools _operator _struct
-    _typing _warnings abc bisect builtins cmath collections contextlib copy copyreg ctypes
+    _typing _warnings abc argparse bisect builtins cmath collections contextlib copy copyreg ctypes
     dataclasses enum fractions functools inspect itertools logging math numbers operator re reprlib
     string struct textwrap types typing warnings weakref"""
 _TRUSTED = frozenset(f"{_VERSIONED} {_PURE}".split())

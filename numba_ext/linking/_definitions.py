@@ -3,6 +3,7 @@
 nvJitLink links a wrong prototype or a second definition with at most a printed line, or crashes.
 """
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 
 from llvmlite import ir
@@ -69,6 +70,9 @@ class Definitions:
                 both = f"declared in {piece.name}: {used}", str(real)
                 remedy = "Build both from the same declaration."
                 raise mismatch(name, self._owner(name), problem, *both, remedy)
+            for name, symbol in typed[piece].items():
+                if _is_needed(symbol) and symbol.prototype:
+                    self._warn_of_targets(name, symbol.prototype, f"declared in {piece.name}")
 
     def check_call(self, call: Call) -> Prototype | None:
         """Check a call against its definition, and return the real prototype if an input has it."""
@@ -77,19 +81,36 @@ class Definitions:
         if symbol.role != "function":
             raise not_a_function(call.name, symbol.role, self._owner(call.name))
         real = symbol.prototype
-        problem = prototypes.difference(prototypes.prototype_of(call, real), real) if real else None
+        used = prototypes.prototype_of(call, real)
+        problem = prototypes.difference(used, real) if real else None
         if problem := problem or prototypes.mangled_difference(call):
             readable = demangle(call.name)
             shown = f"{readable}, which is {real}" if readable != call.name else f"{readable}{real}"
             raise call.mismatch(self._owner(call.name), problem, shown)
+        self._warn_of_targets(call.name, used)
         return real
 
     def check_foreign_call(self, name: str, declared: ir.FunctionType) -> None:
         if real := self._prototype(name):
             used = prototypes.foreign_prototype(declared, real)
-            if problem := prototypes.difference(used, real):
+            problem = prototypes.difference(used, real)
+            # Numba's convention returns a status, and puts the result behind the first argument.
+            if declared.return_type == ir.IntType(32) and 1 in prototypes.other_targets(used, real):
+                problem = problem or "argument 1 differs"
+            if problem:
                 both = f"declared: {used}", str(real)
                 raise mismatch(name, self._owner(name), problem, *both, _DECLARE_DEVICE_REMEDY)
+            self._warn_of_targets(name, used)
+
+    def _warn_of_targets(self, name: str, used: Prototype, label: str = "declared") -> None:
+        """Only warn, since a function may mean to read one kind of number as another."""
+        real = self._prototype(name)
+        if real and (numbers := prototypes.other_targets(used, real)):
+            place = f"argument {numbers[0]}" if numbers[0] else "the result"
+            problem, both = f"{place} points at another type", (f"{label}: {used}", str(real))
+            remedy = "If that is meant, declare a pointer to void."
+            message = mismatch(name, self._owner(name), problem, *both, remedy)
+            warnings.warn(str(message), stacklevel=2)
 
     def _read(self, pieces: Sequence[Piece]) -> None:
         diagnosis.require_single_definitions(pieces)

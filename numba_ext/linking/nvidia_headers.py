@@ -32,6 +32,8 @@ def with_nvidia_headers(settings: SourceSettings, text: bytes) -> SourceSettings
         and (folder := pathfinder.find_nvidia_header_directory(library))
         and os.path.isfile(os.path.join(folder, spelling))
         and folder != pathfinder.find_nvidia_header_directory("cudart")
+        # A system's own folder would put the host's C library in front of ours.
+        and not os.path.exists(os.path.join(folder, "stdint.h"))
     }
     return replace(settings, flags=(*settings.flags, *(f"-I{each}" for each in sorted(folders))))
 

@@ -113,17 +113,16 @@ class Loaded:
             code = ObjectCode.from_cubin(build.cubin)
         lowered = build.lowered
         modules, linked = context.modules, dict.fromkeys(lowered.link)
-        dropped = modules.list_dropped()
         self.numba_function = modules.load(
             code, lowered.name, linked, kernel.target_context.enable_nrt
         )
         modules.keep_for(self, self.numba_function, lowered.result)
         self.kernel = self.numba_function.kernel
         self.function = int(call(driver.cuKernelGetFunction, self.kernel.handle))
-        if dropped:
+        if modules.can_unload:
             # Unloading waits for all running work. So does loading, so here it costs no more.
             with streams.sparing_captures():
-                modules.unload(dropped)
+                modules.unload()
         attributes = self.kernel.attributes
         self.max_threads: int = attributes.max_threads_per_block
         self.static_shared: int = attributes.shared_size_bytes

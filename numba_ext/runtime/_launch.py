@@ -162,13 +162,13 @@ class Launch:
         arrays = [value for _, _, value in self.leaves if isinstance(value, Array)]
         hosted = [array for array in arrays if array.host is not None]
         transfers = staging.plan_transfers(hosted) if hosted else []
-        self._check(bool(transfers))
+        # With no stream to order it with, the launch comes after all work, and the host waits.
+        runs_alone = self._named is None and any(array.has_unknown_stream for array in arrays)
+        self._check(bool(transfers), runs_alone)
         foreign = streams.needing_events(kernel.name, self._handle, self._streams_of(arrays))
         for other in foreign:
             streams.make_wait(self._handle, other)  # This may join a capture.
         is_captured = streams.capture_id(self._handle) is not None
-        # With no stream to order it with, the launch comes after all work, and the host waits.
-        runs_alone = self._named is None and any(array.has_unknown_stream for array in arrays)
         if runs_alone:
             call(driver.cuCtxSynchronize)
         lenders = [array.hand_over for array in arrays if array.hand_over]
@@ -213,7 +213,7 @@ class Launch:
         for other in foreign:
             streams.make_wait(other, self._handle)
 
-    def _check(self, has_transfers: bool) -> None:
+    def _check(self, has_transfers: bool, runs_alone: bool) -> None:
         kernel, context = self._kernel, self._context
         for name, _, value in self.leaves:
             try:
@@ -225,8 +225,13 @@ class Launch:
                 raise matching.blame(error, kernel.name, name) from None
         if self._named:
             streams.check_device(kernel.name, self._named, context)
-        if (has_transfers or kernel.debug) and streams.capture_id(self._handle) is not None:
-            cause = "a host array" if has_transfers else "debug=True"
+        causes = {
+            "a host array": has_transfers,
+            "debug=True": kernel.debug,
+            "a buffer of JAX's with no stream named": runs_alone,
+        }
+        cause = next(filter(causes.get, causes), None)
+        if cause and streams.capture_id(self._handle) is not None:
             raise LaunchError(
                 f"{kernel.name} cannot be captured: {cause} makes the host wait for it"
             )

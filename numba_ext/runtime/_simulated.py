@@ -28,7 +28,10 @@ class SimulatedKernel(simulator.SimulatedKernelBase):
         self, function: Callable[..., Any], options: Options, signatures: list[Any] | None
     ) -> None:
         function = as_written(function)
-        super().__init__(function, options.device, extensions=options.extensions or ())
+        super().__init__(function, options.device)
+        # The base class copies the function's attributes, and a wrapper may have a kernel's.
+        self.fn, self._device = function, options.device
+        self.extensions = list(options.extensions or ())
         self._is_device, self._debug = options.device, bool(options.debug)
         self._parameters = Parameters(function)
         self._signatures = [parse_signature(each) for each in signatures or ()]

@@ -5,7 +5,7 @@ import runpy
 import numpy as np
 import pytest
 import tools
-from device_code import has_call
+from device_code import SOURCE, has_call
 from numba import cuda, from_dtype
 from numba.cuda import types
 
@@ -43,6 +43,15 @@ def example():
 
 def test_a_wheel_with_a_folder_of_its_own_is_found_and_tracked(tmp_path):
     assert tools.python(WITH_A_WHEEL, PYTHONUSERBASE=str(tmp_path)).split() == ["True"] * 4
+
+
+def test_a_systems_own_folder_is_not_searched(tmp_path):
+    (tmp_path / "include").mkdir()
+    for name in ("nccl.h", "stdint.h"):
+        (tmp_path / "include" / name).write_text("#error This is for the host.")
+    source = "#include <stdint.h>\n#ifdef WITH_NCCL\n#include <nccl.h>\n#endif\n" + SOURCE
+    script = f"import numba_ext as nx; print(nx.Library.from_source({source!r}).to_ltoir('sm_80'))"
+    assert "#error" not in tools.python(script, NCCL_HOME=str(tmp_path))
 
 
 def test_a_missing_header_names_its_library():

@@ -5,11 +5,14 @@ import weakref
 
 import numpy as np
 import pytest
+from cuda.bindings import driver
 from cuda.core import Device
 from gpu_arrays import native_launches
 from numba import cuda
 
 import numba_ext as nx
+from numba_ext.runtime import contexts
+from numba_ext.runtime.native import plans
 
 SOURCE = """
 @nx.jit(device=True)
@@ -31,12 +34,11 @@ def define(table, link=()):
     return scope["kernel"]
 
 
-def watched():
-    """A kernel that adds 5, and a function that tells whether its module and table are freed."""
-    table, teardowns = cuda.to_device(np.full(1, 5.0)), []
-    hook = cuda.CUSource("", teardown_callback=lambda _: teardowns.append(None))
+def watched(link=()):
+    """A kernel that adds 5, and a function that tells whether its table is freed."""
+    table = cuda.to_device(np.full(1, 5.0))
     alive = weakref.ref(table)
-    return define(table, [hook]), lambda: (bool(teardowns), alive() is None)
+    return define(table, link), lambda: alive() is None
 
 
 def load_another():
@@ -52,6 +54,16 @@ def test_a_dropped_kernel_is_collected():
     assert alive() is None
 
 
+def test_a_native_plan_does_not_keep_a_cycle_alive():
+    kernel = define(np.ones(1))
+    kernel._table = plans.packer.Table((), ())
+    assert plans.teach(kernel._table, (), (), (), owner=kernel)
+    alive = weakref.ref(kernel)
+    del kernel
+    gc.collect()
+    assert alive() is None
+
+
 @pytest.mark.gpu
 def test_a_dropped_kernel_is_freed_once_it_has_run():
     (kernel, freed), x, stream = watched(), cuda.to_device(np.zeros(1)), cuda.stream()
@@ -62,11 +74,11 @@ def test_a_dropped_kernel_is_freed_once_it_has_run():
     del kernel
     gc.collect()
     with cuda.defer_cleanup():
-        assert freed() == (False, False)
+        assert not freed()
         load_another()
-        assert freed() == (False, False)
+        assert not freed()
     load_another()
-    assert freed() == (True, True)
+    assert freed()
     assert x[0] == 10
 
 
@@ -82,6 +94,25 @@ def test_the_number_of_modules_does_not_grow():
 
 
 @pytest.mark.gpu
+def test_the_driver_frees_the_modules_memory():
+    source = "__device__ char big[64 << 20]; __device__ size_t where() { return (size_t)big; }"
+    where = nx.Library.from_source(source).declare("where", "uint64()")
+
+    @nx.jit
+    def kernel(x):
+        x[0] = where()
+
+    def is_allocated():
+        return driver.cuMemGetAddressRange(int(x[0]))[0] == driver.CUresult.CUDA_SUCCESS
+
+    kernel[1, 1](x := cuda.device_array(1, np.uint64))
+    assert is_allocated()
+    del kernel
+    load_another()
+    assert not is_allocated()
+
+
+@pytest.mark.gpu
 @pytest.mark.parametrize("is_warm", [False, True])
 def test_a_graph_keeps_its_kernel(is_warm):
     (kernel, freed), x = watched(), cuda.to_device(np.zeros(1))
@@ -94,7 +125,7 @@ def test_a_graph_keeps_its_kernel(is_warm):
     graph = builder.end_building().complete()
     del kernel
     load_another()
-    assert freed() == (False, False)
+    assert not freed()
     graph.launch(Device().default_stream)
     assert x[0] == 10
 
@@ -105,26 +136,30 @@ def test_a_kernel_whose_handle_was_taken_stays():
     kernel.compile("void(float64[::1], int64)").library.get_cufunc()
     del kernel
     load_another()
-    assert freed() == (False, False)
+    assert not freed()
 
 
 @pytest.mark.gpu
-def test_teardown_follows_the_running_kernel_and_may_load_another():
-    x, stream, seen = cuda.to_device(np.zeros(1)), Device().create_stream(), []
-
-    def tear_down(_):
-        seen.append(finished.is_done)
-        load_another()
-
-    hook = cuda.CUSource("", teardown_callback=tear_down)
-    kernels = [define(np.ones(1), [hook]) for _ in range(2)]
-    for milliseconds in (0, 500):
-        for kernel in kernels:
-            kernel[1, 1, stream](x, milliseconds)
-    finished = stream.record()
-    del kernel, kernels
+@pytest.mark.parametrize("callback", ["setup_callback", "teardown_callback"])
+def test_a_kernel_with_a_callback_stays(callback):
+    kernel, freed = watched([cuda.CUSource("", **{callback: lambda _: None})])
+    kernel.compile("void(float64[::1], int64)")
+    del kernel
     load_another()
-    assert seen == [True, True]
+    assert not freed()
+
+
+@pytest.mark.gpu
+def test_unloading_waits_for_the_running_kernel():
+    (kernel, freed), x, stream = watched(), cuda.to_device(np.zeros(1)), Device().create_stream()
+    kernel[1, 1, stream](x, 3000)
+    finished = stream.record()
+    del kernel
+    gc.collect()
+    contexts.current().modules.unload()
+    assert freed()
+    assert finished.is_done
+    assert x[0] == 5
 
 
 @pytest.mark.gpu
@@ -136,7 +171,7 @@ def test_freeing_a_kernel_does_not_spoil_a_capture():
     gc.collect()
     with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
         define(np.ones(1))[1, 1](x, 0)
-    assert freed() == (True, True)
+    assert freed()
     load_another()
     graph.replay()
     assert x.item() == 6

@@ -11,10 +11,13 @@ from numba.cuda.core import errors
 
 from numba_ext._numba.build_hooks import capability_being_built_for
 from numba_ext._numba.callees import DISPATCHERS
+from numba_ext._numba.registries import overloads_of
 from numba_ext._numba.typed_ir import ir_utils, numba_ir
 
 _KNOWN = {"builtins", "math", "cmath", "operator", "_operator", "numpy", "numba", "numba_cuda"}
 """Packages in which only numba-cuda's barriers and warp functions wait."""
+_ALSO_COLLECTIVES = {"all", "any", "max", "min", "sum"}
+"""As methods of an array, these take no arguments."""
 
 
 def lines_that_may_wait(function_ir: Any) -> set[int]:
@@ -35,13 +38,19 @@ class _Search:
                 constants[variable.name] = function_ir.infer_constant(variable.name)
         if self._waits(tuple(constants.values()), set()):
             return True
-        if call.func.name in constants:
+        # Until a nested function is inlined, all that it captures is None.
+        if callable(constants.get(call.func.name)):
             return False
         callee = ir_utils.guard(ir_utils.get_definition, function_ir, call.func)
-        if isinstance(callee, numba_ir.expr_types) and callee.op == "getattr":
+        origin = callee.op if isinstance(callee, numba_ir.expr_types) else None
+        if origin == "getattr":
+            is_collective = callee.attr in _ALSO_COLLECTIVES and bool(call.args or call.kws)
             is_unknown = not hasattr(np.ndarray, callee.attr)
-            return callee.attr == "sync" or (self._if_unknown and is_unknown)
-        return self._if_unknown or self._body_waits(function_ir.func_id.func, set())
+            return "sync" in callee.attr or is_collective or (self._if_unknown and is_unknown)
+        function = function_ir.func_id.func
+        if origin == "make_function" and not (callee.closure or callee.defaults):
+            return self._body_waits(FunctionType(callee.code, function.__globals__), set())
+        return self._if_unknown or self._body_waits(function, set())
 
     def _waits(self, value: Any, seen: set[int]) -> bool:
         if isinstance(value, tuple):
@@ -56,8 +65,13 @@ class _Search:
             return False
         if package in _KNOWN and not isinstance(value, ExternFunction):
             return "sync" in getattr(value, "__name__", "")
-        is_python = isinstance(value, FunctionType)
-        return self._if_unknown or (is_python and self._body_waits(value, seen))
+        if not isinstance(value, FunctionType):
+            return self._if_unknown
+        if not (typers := overloads_of(value)):
+            return self._if_unknown or self._body_waits(value, seen)
+        # The typer of a jitable function leads back here, and then the function's own body counts.
+        bodies = [each for each in typers if id(each) not in seen] or [value]
+        return any(self._body_waits(each, seen) for each in bodies)
 
     def _body_waits(self, function: Any, seen: set[int]) -> bool:
         """Whether it names anything that waits, itself or through the functions that it names."""
@@ -65,7 +79,9 @@ class _Search:
             return False
         seen.add(id(function))
         names = set(_names_in(function.__code__))
-        return "sync" in names or any(self._waits(x, seen) for x in _named_by(function, names))
+        if "sync" in names or (self._if_unknown and names & {"eval", "exec"}):
+            return True
+        return any(self._waits(x, seen) for x in _named_by(function, names))
 
 
 def _names_in(code: CodeType) -> Iterator[str]:

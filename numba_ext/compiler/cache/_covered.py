@@ -15,15 +15,18 @@ from numba_ext._toolchain.store import Uncacheable
 
 # These count with their submodules. Numba's are under both numba.core and numba.cuda.
 _MODULES = """_bisect _collections _collections_abc _struct bisect cmath collections copy
-    dataclasses enum fractions itertools llvmlite.ir math ml_dtypes numbers re reprlib struct
-    textwrap numba_ext._device numba_ext._errors numba_ext._inline_ptx numba_ext.block
+    dataclasses enum fractions itertools llvmlite.ir math numbers re reprlib struct textwrap
+    numba.cpython numba.np.arrayobj numba.np.unsafe numpy.fft numpy.polynomial
+    numba_ext._device numba_ext._errors numba_ext._inline_ptx numba_ext.block
     numba_ext.cluster numba_ext.linking numba_ext.mathdx numba_ext.warp"""
 _NUMBA_MODULES = """_internal bf16 cache_hints cg cgutils core.errors core.imputils core.ir
     core.ir_utils core.rewrites cpython cudadecl cudadrv.linkable_code cudaimpl datamodel
     decorators errors extending fp8 fp16 imputils intrinsics ir libdevice models np.arrayobj
-    np.numpy_support np.unsafe nvvmutils printimpl rewrites stubs types typing vector_types"""
+    np.numpy_support np.unsafe nvvmutils printimpl random rewrites stubs types typing
+    vector_types"""
 _NAMES = {
     "abc": "ABC ABCMeta abstractmethod",
+    "argparse": "Namespace",
     "builtins": """EllipsisType NoneType NotImplementedType abs all any ascii bin bool bytearray
         bytes callable chr classmethod code complex dict divmod ellipsis enumerate filter float
         format frozenset function hex int isinstance issubclass iter len list map mappingproxy max
@@ -54,7 +57,8 @@ _NAMES = {
         min_scalar_type ndarray ndenumerate ndim ndindex nonzero ones ones_like outer pad polyval
         prod promote_types ravel real recarray repeat reshape result_type roll round searchsorted
         shape sinc size sort stack std sum take tile trace transpose tril triu ufunc unique var
-        vstack where zeros zeros_like""",
+        vstack where zeros zeros_like
+        bartlett blackman empty empty_like hamming hanning kaiser""",
     "numpy.linalg": "cholesky det inv norm solve",
     "numpy.rec": "recarray",
     "numba.core.registry": "CPUDispatcher",

@@ -6,6 +6,7 @@ C extension or an open file, raises Uncacheable. No code of the user's objects i
 
 import abc
 import copyreg
+import enum
 import functools
 import sys
 import types
@@ -127,7 +128,8 @@ def _class(value: type, require: Callable[[str, object], None]) -> object:
     if is_native and user_code.is_trusted(module):
         require(f"{module}:{name}", value)
         return f"{module}:{name}"
-    members = [x for x in of_class(value, "__dict__").items() if x[0] not in _CLASS_NOISE]
+    left_out = {*_CLASS_NOISE, *methods_for_users(value)}
+    members = [x for x in of_class(value, "__dict__").items() if x[0] not in left_out]
     if is_native or any(is_a(x, _NATIVE_METHODS) and x.__objclass__ is value for _, x in members):
         raise Uncacheable("is native code, whose result could be anything")
     if _is_template(value):  # It only names the function that it types.
@@ -138,6 +140,16 @@ def _class(value: type, require: Callable[[str, object], None]) -> object:
         return OnHost(content)
     # Numba makes classes as it runs. Its templates say that they are from abc, as anyone's may.
     return Registered(content) if module.startswith("numba.") else content
+
+
+def methods_for_users(kind: type) -> dict[str, object]:
+    """Return the public methods of a user's enum or named tuple, which Numba never calls."""
+    is_data = issubclass(kind, tuple | enum.Enum)
+    if not is_data or user_code.is_trusted(of_class(kind, "__module__")):
+        return {}
+    kinds = types.FunctionType, classmethod, staticmethod
+    members = of_class(kind, "__dict__").items()
+    return {name: x for name, x in members if type(x) in kinds and not str(name).startswith("_")}
 
 
 def _is_template(kind: type) -> bool:

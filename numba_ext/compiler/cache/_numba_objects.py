@@ -32,7 +32,7 @@ def parts_of(value: Any) -> object:
         # Its key is the user's code, and can only be made of these.
         state = dict(fields_of(value))
         stored = state["__dict__"].items()
-        return kind, {**state, "__dict__": {x: y for x, y in stored if not _is_derived(kind, x)}}
+        return kind, {**state, "__dict__": {x: y for x, y in stored if not is_derived(kind, x)}}
     if is_a(value, types.Type):
         return kind, value.key
     if isinstance(value, ir.Type):
@@ -53,7 +53,7 @@ def parts_of(value: Any) -> object:
     return None
 
 
-def _is_derived(kind: type, name: str) -> bool:
+def is_derived(kind: type, name: str) -> bool:
     """Whether Numba itself fills in this attribute of a type: its number, or a cached property."""
     trusted = (x for x in of_class(kind, "__mro__") if is_trusted(of_class(x, "__module__")))
     members = (vars(base).get(name) for base in trusted)

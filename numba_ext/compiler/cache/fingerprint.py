@@ -43,6 +43,8 @@ _CODE_FIELDS = """co_argcount co_cellvars co_code co_exceptiontable co_flags co_
     co_kwonlyargcount co_name co_names co_posonlyargcount co_varnames"""
 _plain_fields = operator.attrgetter(*_CODE_FIELDS.split())
 _ARRAYS = (np.ndarray, np.recarray)
+# A typer that is given a function's type gets the function itself by these attributes.
+_FROM_TYPE_TO_FUNCTION = {"key", "templates", "typing_key"}
 
 Holder = Literal["device", "host", "registry"]
 """What has reached a value: device code, host code, or a registration that Numba made."""
@@ -88,6 +90,8 @@ class Fingerprint:
         self._most_tokens = 2 * MAX_VALUES * self._share
         self._array_bytes = 0
         self._has_positions = False
+        self._has_extensions = False
+        """Whether it reaches a user's Python that runs while compiling, other than a method."""
         try:
             self._add(subject)
             self._follow()
@@ -95,6 +99,8 @@ class Fingerprint:
             reason = str(error) if isinstance(error, Uncacheable) else f"cannot be read ({error!r})"
             raise Uncacheable(f"{' -> '.join(self._trail) or 'it'} {reason}") from None
         self._tokens.append(_numba_objects.settings_text())
+        if self._has_extensions:  # One may write an array into C++ or PTX.
+            self._tokens.append(repr(np.get_printoptions()))
         for code in self.codes if self._has_positions else ():
             place = f"{os.path.abspath(code.co_filename)}:{code.co_firstlineno}"
             self._tokens += place, code.co_linetable
@@ -123,6 +129,7 @@ class Fingerprint:
             if not fresh and done == len(self._queue):
                 break
             self._trail = ("a registered extension",)
+            self._has_extensions |= bool(fresh)
             self._add(Registered(map(self._registered_content, fresh)))
             added.update(map(_identity, fresh))
         # Numba's own code could use these. One that cannot be read spoils a kernel only then.
@@ -133,7 +140,10 @@ class Fingerprint:
 
     def _add_attributes(self, added: set[object]) -> None:
         """Add what code may take from the objects that do not count whole, unless it is `added`."""
-        if not self._taken_on_host and not any(is_a(x, types.ModuleType) for x in self.objects):
+        # A record stops at its callees, which may be extensions.
+        has_extensions = self._has_extensions or bool(self.callees)
+        open_to_it = types.ModuleType | type if has_extensions else types.ModuleType
+        if not self._taken_on_host and not any(is_a(x, open_to_it) for x in self.objects):
             return
         from numba_ext.compiler.cache._attributes import taken_from
 
@@ -145,11 +155,18 @@ class Fingerprint:
             # Host code gets functions and modules as arguments too, but of arrays only their types.
             if holder != "host" and is_a(value, np.ndarray):
                 continue
-            for attribute in taken_from(value, self._taken, self._taken_on_host):
+            if self._taken_on_host & _FROM_TYPE_TO_FUNCTION and self._is_named_only(value):
+                self._add(OnHost((value,)))
+            for attribute in taken_from(value, self._taken, self._taken_on_host, has_extensions):
                 mark = id(value), holder, attribute[0], type(attribute[1]) is OnHost
                 if mark not in added:
                     added.add(mark)
                     self._add(attribute)
+
+    def _is_named_only(self, value: object) -> bool:
+        """Whether it is an overloaded function that host code is not yet known to hold."""
+        is_overloaded = _is_users_function(value) and bool(self.registered.anchored_on(value))
+        return is_overloaded and (id(value), "host") not in self._queued
 
     def _take(self, names: Set[str], is_on_host: bool) -> None:
         self._taken |= names
@@ -282,6 +299,7 @@ class Fingerprint:
     def _function(self, function: types.FunctionType) -> object:
         use = "host" if self._holder == "host" else self.registered.use_of_body(function)
         if use == "host":
+            self._has_extensions |= self._holder != "host"
             return OnHost(ingredients_of_function(function, self._purpose is Purpose.KEY))
         # An overloaded function's own body may use what it likes.
         return DeviceCode(function) if use else (function.__qualname__, function.__name__)

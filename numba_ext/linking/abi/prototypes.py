@@ -56,8 +56,6 @@ def _agree(declared: Slot | None, real: Slot | None) -> bool:
         return declared is real
     if (real.alignment or math.inf) < (declared.alignment or 0):
         return False
-    if declared.target and real.target and declared.target != real.target:
-        return False
     pairs = (declared.size, real.size), (declared.is_float, real.is_float)
     return declared.is_struct == real.is_struct and all(None in x or x[0] == x[1] for x in pairs)
 
@@ -75,6 +73,14 @@ def difference(declared: Prototype, real: Prototype, ignores_none: bool = False)
         if not _agree(*pair):
             return f"argument {number} differs"
     return None if _agree(declared.returns, real.returns) else "the result differs"
+
+
+def other_targets(declared: Prototype, real: Prototype) -> list[int]:
+    """Return the numbers of the arguments that point at another kind of number. The result is 0."""
+    slots = ((each.returns, *each.parameters) for each in (declared, real))
+    targets = ([slot and slot.target for slot in each] for each in slots)
+    pairs = enumerate(zip(*targets, strict=False))
+    return [number for number, (one, other) in pairs if one and other and one != other]
 
 
 def prototype_of(call: Call, real: Prototype | None) -> Prototype:

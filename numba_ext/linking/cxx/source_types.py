@@ -30,6 +30,7 @@ template <class... __A> struct __nx_overload {
 """
 # The system calls, and what the compilers and numba-cuda's bindings to C++ generate.
 _NOT_THE_USERS = re.compile(r"vprintf|malloc|free|__.*|.*_nbst")
+_WARNINGS_AS_ERRORS = ("-Werror", "--warning-as-error")
 
 
 def typed_symbols(unit: Unit, wanted: set[str], dump: Dump) -> Symbols:
@@ -39,12 +40,11 @@ def typed_symbols(unit: Unit, wanted: set[str], dump: Dump) -> Symbols:
         return {}
     asked = {name: _type_expression(name) for name in names}
     questions = {name: f"&__nx_type<{each}>" for name, each in asked.items() if each}
-    try:
-        compiled = _compile(unit, questions, dump)
-    except CompilerFailure:
+    if not (compiled := _compile(unit, questions, dump)):
         # An overloaded C name has no one type, and C++03 cannot say. That leaves the LTO-IR.
         questions = {}
-        compiled = _compile(unit, questions, dump)
+        if not (compiled := _compile(unit, questions, dump)):
+            return {}  # It builds only without LTO, or only for the debugger.
     found = symbols_of(unit.piece)
     if not unit.piece.is_lto:
         found = found | symbols_of(compiled.piece)
@@ -68,15 +68,19 @@ def _type_expression(symbol: str) -> str | None:
     return None
 
 
-def _compile(unit: Unit, questions: Mapping[str, str], dump: Dump) -> CompiledSource:
+def _compile(unit: Unit, questions: Mapping[str, str], dump: Dump) -> CompiledSource | None:
     content, target = unit.content, unit.target._replace(lto=True, debug=False, lineinfo=False)
     # The unit has given the source's warnings already.
-    settings = replace(content.settings, flags=(*content.settings.flags, "--disable-warnings"))
+    flags = (x for x in content.settings.flags if not x.startswith(_WARNINGS_AS_ERRORS))
+    settings = replace(content.settings, flags=(*flags, "--disable-warnings"))
     # A C name can be in a namespace. `::name` looks there only if the top level has no such name.
     scopes = (source_search.qualified(content, name).rpartition("::")[0] for name in questions)
     usings = "".join(f"using namespace ::{scope};\n" for scope in scopes if scope)
     text, expressions = content.data + _REPORTER + usings.encode(), list(questions.values())
-    return compile_source(content.name, text, settings, target, dump, expressions=expressions)
+    try:
+        return compile_source(content.name, text, settings, target, dump, expressions=expressions)
+    except CompilerFailure:
+        return None
 
 
 def _reported(symbol: str) -> str:

@@ -93,6 +93,7 @@ static int configured_traverse(Configured *self, visitproc visit, void *arg)
 {
     Py_VISIT(self->dispatcher);
     Py_VISIT(self->request.stream);
+    Py_VISIT(self->table);
     return 0;
 }
 

@@ -70,10 +70,12 @@ bool read_stream(PyObject *stream, uintptr_t *handle)
         return read_fixed_handle(stream, access, memo, handle);
     PyObject *answer = PyObject_CallMethodNoArgs(stream, names.cuda_stream);
     int64_t found[2];
-    /* A closed cuda.core stream also answers 0. */
-    bool is_read = answer && PyTuple_CheckExact(answer) && PyTuple_GET_SIZE(answer) == 2 &&
+    /* A closed cuda.core stream raises, or answers 0. The Python path reports it. */
+    if (!answer)
+        return decline_on(PyExc_RuntimeError);
+    bool is_read = PyTuple_CheckExact(answer) && PyTuple_GET_SIZE(answer) == 2 &&
                    read_indices(answer, found) && found[0] == 0 && found[1] > 0;
-    Py_XDECREF(answer);
+    Py_DECREF(answer);
     if (is_read)
         *handle = (uintptr_t)found[1];
     return is_read;

@@ -202,8 +202,18 @@ static PyObject *table_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUS
     return (PyObject *)self;
 }
 
+/* Each cycle through a table also passes through a Python object that the collector can clear. */
+static int table_traverse(Table *self, visitproc visit, void *arg)
+{
+    Py_VISIT(self->defaults);
+    for (int i = 0; i < self->count; i++)
+        Py_VISIT(self->plans[i].owner);
+    return 0;
+}
+
 static void table_dealloc(Table *self)
 {
+    PyObject_GC_UnTrack(self);
     Py_DECREF(table_clear(self, NULL));
     Py_DECREF(self->names);
     Py_DECREF(self->defaults);
@@ -226,8 +236,9 @@ PyTypeObject TableType = {
     PyVarObject_HEAD_INIT(NULL, 0)
     .tp_name = "numba_ext.runtime.native._packer.Table",
     .tp_basicsize = sizeof(Table),
-    .tp_flags = Py_TPFLAGS_DEFAULT,
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC,
     .tp_new = table_new,
+    .tp_traverse = (traverseproc)table_traverse,
     .tp_dealloc = (destructor)table_dealloc,
     .tp_methods = table_methods,
     .tp_members = table_members,

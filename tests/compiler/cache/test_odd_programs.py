@@ -113,6 +113,13 @@ IN_THE_KEY = {
     "a planted builtin": ("patch.setattr(builtins, 'odd', N, False)", "odd"),
     "Numba's configuration": ("patch.setattr(cuda.config, 'odd', N, False)", "cuda.config.odd"),
     "either of two modules": ("a, b = module(f'n = {N}'), module('n = 0')", "(a if x else b).n"),
+    "an attribute of a Numba type": ("t = numba.types.Opaque('mine'); t.n = N", "t.n"),
+    "NumPy's way of printing": ("np.set_printoptions(N)", "str(np.array([1 / 3])).count('3')"),
+    "an enum's method": ("class E(enum.Enum):\n A = 1\n def get(self, n=N): return n", "E.A.get()"),
+    "a method that NumPy calls": (
+        "class A(tuple):\n def sum(self, n=N, **_): return n\na = A()",
+        "np.sum(a)",
+    ),
     "an overloaded function's body": (
         "def get(n=N): return n\nextending.overload(get)(lambda n=0: lambda n=0: n)",
         "get()",
@@ -275,7 +282,20 @@ BY_KERNELS = {
         "a subclass of NumPy's array",
     ),
 }
+GIVEN_A_FUNCTION = """
+def op(): return N
+op.identity = N
+extending.overload(op)(lambda: lambda: 1)
+def f(x, g): ...
+@extending.overload(f)
+def typer(x, g):
+    n = np.float32({})
+    return lambda x, g: x * n
+def function(x):
+    return f(x, op)
+"""
 CASES = {
+    **{x: (GIVEN_A_FUNCTION.format(x), None) for x in ("g.typing_key.identity", "g.typing_key()")},
     **{name: (x + TYPER.format(y), None) for name, (x, y) in IN_THE_KEY.items()},
     **{name: (x + TYPER.format(y), why) for name, (x, y, why) in NEVER_CACHED.items()},
     **{f"kernel: {name}": (x + KERNEL.format(y), why) for name, (x, y, why) in BY_KERNELS.items()},

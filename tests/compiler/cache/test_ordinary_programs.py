@@ -32,6 +32,13 @@ KERNELS = {
         "A = collections.namedtuple('A', 'n')\nclass B(typing.NamedTuple):\n n: int = 1\nb = B()",
         "A(x[0]).n + b.n",
     ),
+    "methods for the host": (
+        "import json\nclass A(enum.IntEnum):\n N = 1\n"
+        " parse = classmethod(lambda kind, name: getattr(kind, name))\n"
+        "class B(typing.NamedTuple):\n n: int = 1\n def dump(self): return json.dumps(self)\n"
+        "b = B()",
+        "A.N.value + b.n",
+    ),
     "closures": ("f = (lambda n: nx.jit(lambda x, by=2: x * n * by, device=True))(3)", "f(x[0])"),
     "a function for the CPU too": ("f = numba.njit(lambda x: x + 1); f(1)", "f(x[0])"),
     "numba-cuda's names": (
@@ -83,6 +90,18 @@ EXTENSIONS = {
             table = (np.cumsum(WEIGHTS) / WEIGHTS.sum()).astype(as_dtype(x))
             tiny = numpy.finfo(table.dtype).eps * np.dtype("f4").itemsize
             return lambda x: table[int(x)] + tiny
+    """,
+    "other tables, and Numba's helpers": """
+        import argparse
+        from numba.cpython.unsafe.tuple import tuple_setitem
+        from numba.np.arrayobj import make_array
+        flags = argparse.Namespace(n=4)
+        @ex.overload(f)
+        def _(x):
+            assert tuple_setitem and make_array
+            table = np.empty(flags.n)
+            table[:] = np.hanning(4) + np.fft.fftfreq(4) + np.polynomial.legendre.leggauss(4)[0]
+            return lambda x: table[int(x)] * random.uint64_to_unit_float32(np.uint64(x))
     """,
     "settings in objects": """
         @dataclasses.dataclass(frozen=True)

@@ -13,8 +13,8 @@ import pytest
 import tools
 from host_runs import HostKernel
 from numba import cuda
-from numba.cuda import syncthreads_count
-from numba.cuda.extending import register_jitable
+from numba.cuda import syncthreads_count, types
+from numba.cuda.extending import intrinsic, overload, register_jitable
 from optimised import best_build
 
 import numba_ext as nx
@@ -100,6 +100,37 @@ def in_a_nested_function(left, rounds):
         left[me] -= 1
 
 
+def overloaded_vote(flag): ...
+
+
+overload(overloaded_vote)(lambda flag: lambda flag: cuda.syncthreads_or(flag))
+
+
+@kernel(like=one_vote)
+def in_an_overload(left, rounds):
+    me = cuda.threadIdx.x
+    while overloaded_vote(left[me]):
+        rounds[me] += 1
+        if left[me] == 0:
+            continue
+        left[me] -= 1
+
+
+@cuda.jit
+def count_with(group, left, rounds):
+    me = cuda.threadIdx.x
+    while group.max(left[me] + 0):
+        rounds[me] += 1
+        if left[me] == 0:
+            continue
+        left[me] -= 1
+
+
+@kernel(like=one_collective)
+def through_a_module_that_is_passed(left, rounds):
+    count_with(block, left, rounds)
+
+
 @kernel(like=one_vote)
 def in_a_longer_test(left, rounds):
     me = cuda.threadIdx.x
@@ -154,6 +185,28 @@ def waiting_with(vote):
             left[me] -= 1
 
     return kernel
+
+
+def test_a_nested_function_that_loops_over_what_it_captures():
+    vote = cuda.syncthreads_or
+
+    def kernel(left, rounds):
+        def is_busy(me):
+            return cuda.syncthreads_or(left[me])
+
+        def count(me):
+            while is_busy(me):
+                if left[me] == 0:
+                    continue
+                left[me] -= 1
+            while vote(rounds[me]):
+                if rounds[me] == 0:
+                    continue
+                rounds[me] -= 1
+
+        count(cuda.threadIdx.x)
+
+    assert barriers_in(nx.compile(kernel, SIGNATURE).ptx) == 2
 
 
 def linked_vote():
@@ -222,6 +275,38 @@ def test_a_test_that_cannot_wait_keeps_the_types_of_each_copy():
     assert {str(each[0]) for each in is_small.overloads} == {"int32", "float64"}
 
 
+@register_jitable
+def jitable_differs(a, b):
+    return a != b
+
+
+def overloaded_differs(a, b): ...
+
+
+@overload(overloaded_differs)
+def _(a, b):
+    if isinstance(a, types.Integer):
+        return lambda a, b: jitable_differs(a, b)
+
+
+@pytest.mark.parametrize(
+    "differs", ["jitable_differs", "overloaded_differs", "lambda a, b: a != b"]
+)
+def test_such_a_test_does_not_turn_a_large_key_into_a_float(differs):
+    source = f"""
+        def find(keys, out):
+            differs, key = {differs}, 0
+            while differs(key, keys[3]):
+                key = keys[out[0]]
+                out[0] += 1
+    """
+    exec(inspect.cleandoc(source), namespace := dict(globals()))
+    lowered = best_build(namespace["find"], "void(uint64[::1], int64[::1])").lowered
+    arguments = [np.arange(2**60, 2**60 + 4, dtype=np.uint64), np.zeros(1, np.int64)]
+    HostKernel(lowered, False).run(SimpleNamespace(blocks=1, threads=1, arguments=arguments))
+    assert arguments[1][0] == 4
+
+
 def test_different_calls_that_generated_code_gives_one_place_stay_apart():
     tree = ast.parse(
         inspect.cleandoc("""
@@ -237,10 +322,15 @@ def test_different_calls_that_generated_code_gives_one_place_stay_apart():
     assert (barriers_in(ptx), ptx.count("st.global")) == (2, 2)
 
 
+@intrinsic
+def one(context):
+    return types.int64(), lambda context, *_: context.get_constant(types.int64, 1)
+
+
 @register_jitable
 def logged(log, value, site=0):
-    """Stands for a barrier: we cannot see into it. It notes the calls, and gives up after 30."""
-    log[0] += 1
+    """Stands for a barrier, as an intrinsic may be one. It notes the calls, and gives up at 30."""
+    log[0] += one()
     log[1] = (log[1] * 31 + value + site) % 1_000_003
     return log[1] % 3 if log[0] < 30 else 0
 
@@ -275,7 +365,7 @@ def random_program(seed):
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("PROGRAMS", "12"))))
-def test_random_programs_keep_their_meaning_and_have_each_call_once(seed):
+def test_random_programs_keep_their_meaning_and_have_each_call_once(seed, monkeypatch):
     function, count = random_program(seed)
     callee = cuda.jit(function)
 
@@ -285,7 +375,9 @@ def test_random_programs_keep_their_meaning_and_have_each_call_once(seed):
     compiled = HostKernel(best_build(kernel, "void(int64[::1])").lowered, optimises=True)
     for start in range(6):
         expected, log = np.array([[0, start, 0, start]] * 2)
-        expected[2] = function(expected, start, 0)
+        with monkeypatch.context() as on_the_host:
+            on_the_host.setitem(globals(), "one", lambda: 1)
+            expected[2] = function(expected, start, 0)
         compiled.run(SimpleNamespace(blocks=1, threads=1, arguments=[log]))
         assert log.tolist() == expected.tolist()
     (result,) = callee.overloads.values()

@@ -54,9 +54,6 @@ def compile_call(name, signature, abi="c", **options):
         ("numba_triple", "float32(int32)", "numba", "argument 2"),
         ("numba_triple", "int32(float32)", "numba", "argument 1"),
         ("numba_triple", "float64(float32)", "numba", "argument 1"),
-        ("first", "float32(CPointer(float64))", "c", "argument 1"),
-        ("inside", "float32(CPointer(int32))", "c", "argument 1"),
-        ("_Z7mangledPf", "float32(CPointer(int32))", "c", "argument 1"),
         ("_Z7mangledPf", "int32(CPointer(float32))", "c", "the result"),
     ],
 )
@@ -66,6 +63,16 @@ def test_a_wrong_declaration_is_refused(name, signature, abi, problem, options):
 
 
 @BUILDS
+@pytest.mark.parametrize(
+    ("name", "target"), [("first", "float64"), ("inside", "int32"), ("_Z7mangledPf", "int32")]
+)
+def test_a_pointer_to_another_number_links_with_a_warning(name, target, options):
+    with pytest.warns(UserWarning, match=f"{name} does not match .*: argument 1 points at another"):
+        assert compile_call(name, f"float32(CPointer({target}))", **options).cubin
+
+
+@BUILDS
+@pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize(
     ("name", "signature", "abi"),
     [
@@ -96,7 +103,7 @@ def test_a_debug_build_is_checked():
 def test_a_source_older_than_cxx17_is_checked(options):
     old = nx.Library.from_source(FUNCTIONS, options=["-std=c++11"])
     first = old.declare("first", "float32(CPointer(int32))")
-    with pytest.raises(nx.LinkError, match=r"(?s)argument 1 differs.*first\(float32\*\)"):
+    with pytest.warns(UserWarning, match=r"(?s)argument 1 points at.*defined: \(float32\*\)"):
         nx.compile(lambda x: first(x), "float32(int32[::1])", **options)
 
 
@@ -107,6 +114,29 @@ def test_one_source_is_checked_against_another(options):
     owner = nx.Library.from_source('extern "C" __device__ float helper(int n) { return n; }')
     with pytest.raises(nx.LinkError, match=r"(?s)argument 1 differs.*declared in user"):
         nx.compile(calling(user), SIGNATURE, link=owner, **options)
+
+
+def test_sources_that_differ_in_a_pointers_target_link_with_a_warning():
+    body = "helper((int *)&x)"
+    calls = 'extern "C" __device__ float helper(int *);\n' + SOURCE.replace("3 * x", body)
+    user = nx.Library.from_source(calls, name="user")
+    owner = nx.Library.from_source('extern "C" __device__ float helper(float *x) { return *x; }')
+    with pytest.warns(UserWarning, match=r"(?s)argument 1 points at.*declared in user"):
+        assert nx.compile(calling(user), SIGNATURE, link=owner).cubin
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize(
+    ("start", "flags"),
+    [
+        ("#ifndef __CUDACC_DEBUG__\n#error\n#endif\n", []),
+        ("", ["--warning-as-error=all-warnings"]),
+    ],
+)
+def test_asking_for_types_spoils_no_build(start, flags):
+    library = nx.Library.from_source(start + SOURCE, options=flags)
+    triple = cuda.declare_device("triple", "f4(f4)", abi="c")
+    assert nx.compile(lambda x: triple(x), "float32(float32)", link=library, debug=True).cubin
 
 
 def test_a_sources_warning_comes_once():
