@@ -9,11 +9,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
+from numba.core.compiler_lock import global_compiler_lock
 from numba.cuda import types
 from numba.cuda.core.errors import TypingError as ProvisionalError
 from numba.cuda.core.imputils import lower_builtin
 from numba.cuda.flags import CUDAFlags
-from numba.cuda.typing.templates import AbstractTemplate, Signature, infer_global
+from numba.cuda.typing.templates import AbstractTemplate, Signature, builtin_registry, infer_global
 
 from numba_ext._numba.api import Type, TypingError, Value
 
@@ -87,6 +88,9 @@ def function_type(
 def register_global(value: object, numba_type: Type) -> None:
     """Give `value` this type wherever a kernel refers to it."""
     infer_global(value, numba_type)
+    # A kernel's own `nx.warp` may be what imports that module, after Numba has looked for news.
+    if global_compiler_lock.is_locked() and builtin_registry in typing_context()._registries:
+        typing_context().install_registry(builtin_registry)
 
 
 def compile_for_inlining(

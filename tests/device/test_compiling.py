@@ -147,3 +147,18 @@ print("finished")
     output = tools.run(sanitizer, "--tool", check, "--error-exitcode=1", sys.executable, script)
     assert "finished" in output
     assert re.search(r"SUMMARY: 0 (hazards|errors)", output)
+
+
+@pytest.mark.parametrize(
+    "compile", ["nx.compile({}).ptx", "cuda.compile_ptx({}, cc=(9, 0), device=True)[0]"]
+)
+def test_a_kernel_may_be_the_first_to_name_a_module(compile):
+    script = f"""
+        from types import SimpleNamespace
+        import numba_ext as nx
+        from numba import cuda
+        cuda.dispatcher.get_current_device = lambda: SimpleNamespace(compute_capability=(9, 0))
+        for function in (lambda x: nx.warp.sum(x), lambda x: nx.block.max(x)):
+            print("shfl" in {compile.format("function, 'f8(f8)'")})
+    """
+    assert tools.python(script).split() == ["True", "True"]
