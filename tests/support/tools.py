@@ -32,7 +32,7 @@ def run(*command, cwd=None, **environment):
 def python(code, cwd=None, **environment):
     with tempfile.TemporaryDirectory() as folder:
         script = Path(folder, "script.py")
-        script.write_text(textwrap.dedent(code))
+        script.write_text(textwrap.dedent(code), "utf-8")  # NVRTC 12.4 resets the locale to C.
         return run(sys.executable, script, cwd=cwd, **environment)
 
 
