@@ -67,7 +67,9 @@ def _finish(draft: Draft, variant: Variant) -> Lowered:
     lowered = constant_tables.fit_tables(lowered)
     if draft.request.options.device:
         return symbol_names.name_by_content(lowered)
-    return symbol_names.name_as_in_python(lowered) if draft.has_line_tables else lowered
+    if not draft.has_line_tables:
+        return lowered
+    return symbol_names.name_storage_for_ptx(symbol_names.name_as_in_python(lowered))
 
 
 def make_exportable(lowered: Lowered, entry: str, grid_sync: object) -> Lowered:

@@ -70,6 +70,25 @@ def test_address_classes_are_those_of_nvcc(tmp_path):
         assert pointers == {DwarfAddressClass.from_nvvm(0)} == {12}
 
 
+@pytest.mark.parametrize("is_kernel_debugged", [True, False])
+def test_two_tables_in_one_function(is_kernel_debugged):
+    first, second = np.arange(5), np.arange(7)
+
+    @nx.jit(device=True, debug=True)
+    def look_up(i):
+        return first[i] + second[i]
+
+    def kernel(a):
+        a[0] = look_up(a[0])
+
+    compiled = nx.compile(kernel, "void(int64[::1])", debug=is_kernel_debugged)
+    names = set(map(dwarf.name, dwarf.entries(compiled.cubin, *dwarf.VARIABLES)))
+    assert not is_kernel_debugged or {"first$storage", "second$storage"} <= names
+    # Later NVVMs repair a dotted symbol, and would hide the fault.
+    symbols = set(re.findall(r"^\.b64 (_cudapy_cmem\S*)", compiled.ptx, re.MULTILINE))
+    assert symbols == {"_cudapy_cmem", "_cudapy_cmem$1"}
+
+
 def test_the_enumeration():
     assert [each.value for each in DwarfAddressClass] == list(range(1, 13))
     assert DwarfAddressClass.from_nvvm(1) == DwarfAddressClass.GLOBAL == 5

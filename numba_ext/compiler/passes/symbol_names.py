@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 _DEFINED = re.compile(r'^define [^@\n]*@"([^"]+)"|^@"([^"]+)" = (?!external)', re.MULTILINE)
 _INLINED = re.compile(r'linkageName: "(_Z[^"]+)"')  # Only the line table still names these.
 _DESCRIBED = re.compile(r'!DISubprogram\(.*?linkageName: "(_Z[^"]+)", name: "([^"]*)"')
+_DESCRIBED_WITH_DOT = re.compile(r'^@"([^"]*\.[^"]*)" = internal .*!dbg !\d+', re.MULTILINE)
 
 
 def name_by_content(lowered: Lowered) -> Lowered:
@@ -54,6 +55,16 @@ def name_as_in_python(lowered: Lowered) -> Lowered:
         for symbol in re.findall(rf'@"({re.escape(entry)}__\w+)"', modules[0]):
             names[symbol] = names[entry] + symbol.removeprefix(entry)
     return lowered._replace(name=names.get(entry, entry), modules=renamed(modules, names))
+
+
+def name_storage_for_ptx(lowered: Lowered) -> Lowered:
+    """Take the dots out of the symbols of arrays that a debugger sees.
+
+    A module's second table is `_cudapy_cmem.1`. NVVM 13.0 respells that in code, but not in DWARF.
+    """
+    dotted = (name for module in lowered.modules for name in _DESCRIBED_WITH_DOT.findall(module))
+    names = {name: name.replace(".", "$") for name in dotted}
+    return lowered._replace(modules=renamed(lowered.modules, names))
 
 
 def call_directly(lowered: Lowered, calls: Iterable["Call"]) -> Lowered:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from cuda.bindings import nvrtc
 from device_code import SIGNATURE, SOURCE, calling
 from numba import cuda
 from numba.cuda import types
@@ -134,6 +135,11 @@ def test_sources_that_differ_in_a_pointers_target_link_with_a_warning():
     ],
 )
 def test_asking_for_types_spoils_no_build(start, flags):
+    _, program = nvrtc.nvrtcCreateProgram(b"", b"empty.cu", 0, [], [])
+    (status,) = nvrtc.nvrtcCompileProgram(program, len(flags), [*map(str.encode, flags)])
+    nvrtc.nvrtcDestroyProgram(program)
+    if status == nvrtc.nvrtcResult.NVRTC_ERROR_INVALID_OPTION:
+        pytest.skip("this NVRTC is older than the option")
     library = nx.Library.from_source(start + SOURCE, options=flags)
     triple = cuda.declare_device("triple", "f4(f4)", abi="c")
     assert nx.compile(lambda x: triple(x), "float32(float32)", link=library, debug=True).cubin
