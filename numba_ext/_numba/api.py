@@ -30,6 +30,7 @@ __all__ = [
     "cuda",
     "from_dtype",
     "global_compiler_lock",
+    "has_cuda_interface",
     "has_own_typing",
     "normalize_kernel_dimensions",
     "typeof",
@@ -44,6 +45,11 @@ Type: TypeAlias = Any
 
 Value: TypeAlias = Any
 """An LLVM value."""
+
+
+def has_cuda_interface(value: object) -> bool:
+    # The class first: a library's property may raise, and only a reader should meet that error.
+    return any(hasattr(each, "__cuda_array_interface__") for each in (type(value), value))
 
 
 def has_own_typing(value: object) -> bool:

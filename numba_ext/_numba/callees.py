@@ -4,7 +4,8 @@ Those are device functions, overloads, intrinsics and subroutines.
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from types import CodeType
 from typing import Any
 
 from numba.core.dispatcher import Dispatcher as CpuDispatcher
@@ -118,6 +119,14 @@ def compiled_keys(template: type) -> list[Any]:
 def was_asked(template: type) -> bool:
     """Whether an overload has accepted or declined any call for the GPU."""
     return any(isinstance(x[0], target.CUDATypingContext) for x in vars(template)[COMPILED_CALLS])
+
+
+def with_nested(code: CodeType) -> Iterator[CodeType]:
+    """Yield a function's code, and that of the functions in it at any depth."""
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from with_nested(constant)
 
 
 def has_run_on_the_cpu(function: Any) -> bool:

@@ -12,7 +12,7 @@ import numpy as np
 from numba.cuda.np.numpy_support import is_contiguous, is_fortran
 
 from numba_ext._numba import dlpack
-from numba_ext._numba.api import TypingError, from_dtype, has_own_typing, types
+from numba_ext._numba.api import TypingError, from_dtype, has_cuda_interface, has_own_typing, types
 from numba_ext._numba.build_hooks import capability_being_built_for
 from numba_ext._numba.patches import Patch
 from numba_ext._numba.type_kinds import tuple_like
@@ -53,8 +53,7 @@ def _replaced(value: Any) -> Any:
         return tuple_like(value, items) if is_changed else value
     if has_own_typing(value):
         return value
-    # The class first: a library's property may raise for an array that DLPack can still export.
-    has_interface = any(hasattr(x, "__cuda_array_interface__") for x in (type(value), value))
+    has_interface = has_cuda_interface(value)
     if has_interface == hasattr(value, "__dlpack__"):
         return value
     return _Captured(value, _through_interface(value) if has_interface else _through_dlpack(value))

@@ -18,6 +18,7 @@ Method = Callable[..., Any]
 
 _BYTES = (types.int8, types.uint8)
 _BFLOAT16_DIGITS, _LEAST_BFLOAT16_EXPONENT = 8, -133
+_PAST_BFLOAT16 = 2.0**128
 
 
 def bfloat16_bits(number: Any) -> int:
@@ -26,9 +27,11 @@ def bfloat16_bits(number: Any) -> int:
 
     exact = number if isinstance(number, int) else float(number)
     if math.isfinite(exact):
-        exponent = max(math.frexp(exact)[1] - _BFLOAT16_DIGITS, _LEAST_BFLOAT16_EXPONENT)
-        step = Fraction(2) ** exponent
-        exact = math.copysign(round(Fraction(exact) / step) * step, exact)
+        size = min(abs(exact), _PAST_BFLOAT16)
+        exponent = max(math.frexp(size)[1] - _BFLOAT16_DIGITS, _LEAST_BFLOAT16_EXPONENT)
+        # An int may have more digits than a float holds.
+        step = (Fraction(2) if isinstance(size, int) else 2.0) ** exponent
+        exact = math.copysign(round(size / step) * step, exact)
     with np.errstate(over="ignore"):
         return int(np.float32(exact).view(np.uint32)) >> 16
 

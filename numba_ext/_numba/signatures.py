@@ -8,7 +8,13 @@ from numba.cuda.core.sigutils import is_signature, normalize_signature
 
 from numba_ext._numba.api import Type
 
-__all__ = ["as_written", "is_signature", "parse_signature"]
+__all__ = ["as_written", "is_signature", "parse_signature", "without_dispatcher"]
+
+
+def without_dispatcher(given: Any) -> Any:
+    """Return a dispatcher's Python function, and anything else as it is."""
+    # A function that wraps a kernel has that kernel's `py_func`.
+    return given if isinstance(given, FunctionType) else getattr(given, "py_func", given)
 
 
 def as_written(function: Any) -> Any:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from numba_ext import _abi
 from numba_ext._errors import Error
 from numba_ext._numba.api import IN_SIMULATOR, Type, types
-from numba_ext._numba.signatures import as_written, parse_signature
+from numba_ext._numba.signatures import as_written, parse_signature, without_dispatcher
 from numba_ext.compiler.assumptions import Variant
 from numba_ext.compiler.options import Options
 
@@ -16,9 +16,7 @@ def function_of(kernel_or_function: Any) -> Any:
     """Return the Python function to compile, given it or a dispatcher of it."""
     if IN_SIMULATOR:
         raise Error("nothing can be compiled under NUMBA_ENABLE_CUDASIM=1")
-    function = kernel_or_function
-    if not inspect.isfunction(function):  # One that wraps a kernel has that kernel's `py_func`.
-        function = getattr(function, "py_func", function)
+    function = without_dispatcher(kernel_or_function)
     if not inspect.isfunction(function):
         raise TypeError(f"expected a kernel or a Python function, got {kernel_or_function!r}")
     return function

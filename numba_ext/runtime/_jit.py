@@ -10,7 +10,7 @@ from typing import Any
 from cuda.core import LaunchConfig
 
 from numba_ext._numba.api import IN_SIMULATOR
-from numba_ext._numba.signatures import is_signature
+from numba_ext._numba.signatures import is_signature, without_dispatcher
 from numba_ext.compiler.options import NAMES, Options
 
 if IN_SIMULATOR:
@@ -51,8 +51,7 @@ def jit(func_or_sig: Any = None, *positional_options: Any, **options: Any) -> An
         raise TypeError("jit was given an empty list of signatures")
 
     def decorate(function: Callable[..., Any]) -> Any:
-        if not inspect.isfunction(function):  # One that wraps a kernel has that kernel's `py_func`.
-            function = getattr(function, "py_func", function)
+        function = without_dispatcher(function)
         if not inspect.isfunction(function):
             raise TypeError(f"jit takes a Python function or a signature, got {function!r}")
         if IN_SIMULATOR:

@@ -287,3 +287,8 @@ def test_bfloat16_constants_are_rounded_once(name):
     numbers = hard_to_round(name, BFLOAT16, np.random.default_rng(5))[:2000]
     expected = nearest(numbers, BFLOAT16).view(np.uint16).tolist()
     assert list(map(bfloat16_bits, numbers.tolist())) == expected
+
+
+def test_the_largest_float64_is_an_infinite_bfloat16_constant():
+    limits = np.finfo(np.float64)
+    assert [bfloat16_bits(limits.max), bfloat16_bits(limits.min)] == [0x7F80, 0xFF80]

@@ -1,8 +1,10 @@
 import pickle
+from importlib.metadata import version
 
 import numpy as np
 import pytest
 import tools
+from cuda.bindings import nvjitlink
 from cuda.core import ObjectCode
 from device_code import (
     BUILDS,
@@ -19,7 +21,6 @@ from gpu_arrays import native_launches, to_device, to_host
 from numba import cuda
 
 import numba_ext as nx
-from numba_ext.linking._shipping import _can_link_to_ltoir
 
 
 @pytest.mark.parametrize("name", [*BUILDS, "source"])
@@ -195,7 +196,7 @@ def test_to_ltoir():
     source = nx.Library.from_source(SOURCE)
     holders = [source, nx.Library.from_file(built("ltoir"))]
     holders.append(nx.Library.from_bytes(source.to_fatbin("sm_80")))
-    if _can_link_to_ltoir():
+    if nvjitlink.version() >= (13, 3) and not version("cuda-core").startswith("1.2."):
         holders.append(nx.Library.from_file(built("lto_object")))
     for holder in holders:
         library = nx.Library.from_bytes(holder.to_ltoir("sm_80"))

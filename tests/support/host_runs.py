@@ -2,6 +2,7 @@
 
 import ctypes
 import re
+from types import SimpleNamespace
 
 import numpy as np
 from llvmlite import binding
@@ -68,6 +69,9 @@ class HostKernel:
         self._engine = binding.create_mcjit_compiler(whole, machine)
         self._engine.finalize_object()
         self._entry = ctypes.CFUNCTYPE(None)(self._engine.get_function_address(lowered.name))
+
+    def run_alone(self, *arguments):
+        self.run(SimpleNamespace(blocks=1, threads=1, arguments=arguments))
 
     def run(self, launch):
         for name, value in registers_of(launch).items():

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
-from types import CodeType, FunctionType, ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from numba.cuda.compiler import ExternFunction
 from numba.cuda.core import errors
 
 from numba_ext._numba.build_hooks import capability_being_built_for
-from numba_ext._numba.callees import DISPATCHERS
+from numba_ext._numba.callees import DISPATCHERS, with_nested
 from numba_ext._numba.registries import overloads_of
 from numba_ext._numba.typed_ir import ir_utils, numba_ir
 
@@ -78,17 +78,10 @@ class _Search:
         if id(function) in seen:
             return False
         seen.add(id(function))
-        names = set(_names_in(function.__code__))
+        names = {name for code in with_nested(function.__code__) for name in code.co_names}
         if "sync" in names or (self._if_unknown and names & {"eval", "exec"}):
             return True
         return any(self._waits(x, seen) for x in _named_by(function, names))
-
-
-def _names_in(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _names_in(constant)
 
 
 def _named_by(function: Any, names: set[str]) -> Iterator[object]:

@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from types import CodeType
 from typing import Literal, NamedTuple
 
+from numba_ext._numba.callees import with_nested
+
 Scope = Literal["global", "closure", "import"]
 Steps = list[dis.Instruction]
 
@@ -53,7 +55,7 @@ def reads_of(code: CodeType) -> tuple[tuple[Read, ...], frozenset[str]]:
     """
     reads: list[Read] = []
     attributes: set[str] = set()
-    bodies = list(map(_steps_of, _with_nested(code)))
+    bodies = list(map(_steps_of, with_nested(code)))
     for steps in bodies:
         chain_end = 0
         for index, step in enumerate(steps):
@@ -74,13 +76,6 @@ def reads_of(code: CodeType) -> tuple[tuple[Read, ...], frozenset[str]]:
 def fields_in(template: str) -> list[str]:
     """Return the attributes that `template.format` would take."""
     return re.findall(r"\.(\w+)", " ".join(re.findall(r"\{[^{}:!]*", template)))
-
-
-def _with_nested(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _with_nested(constant)
 
 
 def _steps_of(code: CodeType) -> Steps:

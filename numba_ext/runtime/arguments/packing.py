@@ -19,6 +19,7 @@ from numba_ext.runtime.arguments.matching import blame, spell
 Leaf = tuple[str, Type, Any]
 """An array or scalar, with the parameter that it belongs to and its declared type."""
 
+_BFLOAT16_INFINITY = 0x7F80
 _PASSABLE = (
     *(types.Array, types.Record, types.BaseTuple, types.NoneType),
     *(types.Boolean, types.Number, type(types.bfloat16), types.NPDatetime, types.NPTimedelta),
@@ -146,12 +147,9 @@ def _real(value: Any, dtype: str) -> Any:
 def _bfloat16_bits(value: Any) -> np.uint16:
     if type(value).__name__ == "bfloat16":
         return np.uint16(value.view(np.uint16))
-    number = float(value)
-    if math.isfinite(number) and number != 0:
-        # Round once, to 8 significant bits; going through float32 would round twice.
-        exponent = max(math.frexp(number)[1], -125) - 8
-        rounded = math.ldexp(round(math.ldexp(min(abs(number), 2.0**129), -exponent)), exponent)
-        if rounded >= 2.0**128 or abs(number) >= 2.0**128:
-            raise OverflowError(f"is {value}, outside the range of bfloat16")
-        number = math.copysign(rounded, number)
-    return np.uint16(np.float32(number).view(np.uint32) >> 16)
+    from numba_ext._numba.halves import bfloat16_bits
+
+    bits = bfloat16_bits(number := float(value))
+    if math.isfinite(number) and bits & 0x7FFF == _BFLOAT16_INFINITY:
+        raise OverflowError(f"is {value}, outside the range of bfloat16")
+    return np.uint16(bits)

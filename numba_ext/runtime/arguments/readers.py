@@ -11,7 +11,7 @@ from cuda.core import Buffer
 from cuda.core.utils import StridedMemoryView
 
 from numba_ext._numba import dlpack, memory
-from numba_ext._numba.api import Type, config, has_own_typing, typeof
+from numba_ext._numba.api import Type, config, has_cuda_interface, has_own_typing, typeof
 from numba_ext._numba.type_kinds import tuple_like
 from numba_ext.runtime import streams
 from numba_ext.runtime.arguments.arrays import Array, element_of, host_array
@@ -228,8 +228,7 @@ def describe(value: Any) -> Array | None:
     if hasattr(value, "__dlpack__") and hasattr(value, "__dlpack_device__"):
         is_jax = isinstance(value, getattr(sys.modules.get("jax"), "Array", ()))
         return _from_jax(value) if is_jax else _from_dlpack(value)
-    # Looking at the class first leaves a property's own errors for `_from_interface` to report.
-    if any(hasattr(each, "__cuda_array_interface__") for each in (type(value), value)):
+    if has_cuda_interface(value):
         return _from_interface(value)
     return None
 

@@ -357,6 +357,11 @@ def test_what_has_no_fingerprint_is_compiled_and_the_log_says_why(make, reason, 
     assert reason in caplog.text
 
 
+def test_a_build_itself_knows_that_its_launch_configuration_was_asked_for():
+    compiled = nx.compile(typer_that(launchconfig.current_launch_config), "void(float32[::1])")
+    assert "asked for its launch config" in compiled._build.lowered.why_not_portable
+
+
 def test_an_extension_that_the_kernel_does_not_use_need_have_no_fingerprint():
     script = """
         import os, zlib, numpy as np, numba_ext as nx

@@ -1,7 +1,6 @@
 """What the optimiser makes of everyday code, and what it leaves alone."""
 
 import re
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -398,6 +397,6 @@ def test_code_that_is_not_optimised_wraps_around_too(options):
         x[0] = x[1] + 1 > x[1]
 
     lowered = best_build(grows, "void(i8[::1])", **options).for_variant(Variant.UNOPTIMISED).lowered
-    launch = SimpleNamespace(blocks=1, threads=1, arguments=[x := np.array([5, 2**63 - 1])])
-    HostKernel(lowered, optimises=True).run(launch)
+    x = np.array([5, 2**63 - 1])
+    HostKernel(lowered, optimises=True).run_alone(x)
     assert x[0] == 0

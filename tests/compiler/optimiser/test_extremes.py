@@ -2,7 +2,6 @@
 
 import itertools
 import re
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -58,8 +57,7 @@ def expected(expression):
 def test_the_ir_gives_pythons_result(expression):
     build = best_build(kernel_of(expression), SIGNATURE)
     arguments = np.array(ROWS, np.int32), np.zeros(len(ROWS), np.int64)
-    launch = SimpleNamespace(arguments=arguments, blocks=1, threads=1)
-    HostKernel(build.lowered, optimises=True).run(launch)
+    HostKernel(build.lowered, optimises=True).run_alone(*arguments)
     assert arguments[1].tolist() == expected(expression)
     if expression in NARROW:
         assert not re.search(r"(min|max|setp\.\w+)\.[su]64", build.ptx)

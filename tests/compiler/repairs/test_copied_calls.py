@@ -6,7 +6,6 @@ import os
 import random
 import re
 import sys
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -303,7 +302,7 @@ def test_such_a_test_does_not_turn_a_large_key_into_a_float(differs):
     exec(inspect.cleandoc(source), namespace := dict(globals()))
     lowered = best_build(namespace["find"], "void(uint64[::1], int64[::1])").lowered
     arguments = [np.arange(2**60, 2**60 + 4, dtype=np.uint64), np.zeros(1, np.int64)]
-    HostKernel(lowered, False).run(SimpleNamespace(blocks=1, threads=1, arguments=arguments))
+    HostKernel(lowered, False).run_alone(*arguments)
     assert arguments[1][0] == 4
 
 
@@ -378,7 +377,7 @@ def test_random_programs_keep_their_meaning_and_have_each_call_once(seed, monkey
         with monkeypatch.context() as on_the_host:
             on_the_host.setitem(globals(), "one", lambda: 1)
             expected[2] = function(expected, start, 0)
-        compiled.run(SimpleNamespace(blocks=1, threads=1, arguments=[log]))
+        compiled.run_alone(log)
         assert log.tolist() == expected.tolist()
     (result,) = callee.overloads.values()
     assert len(re.findall(r"call .*logged", str(result.library._module))) == count

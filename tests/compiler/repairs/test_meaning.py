@@ -1,7 +1,5 @@
 """Nested functions, inlined ones and `:=` mean in a kernel what they do in Python."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 from host_runs import HostKernel
@@ -28,8 +26,8 @@ def in_python(function):
 
 @each_kernel
 def test_the_compiled_code_does_what_python_does(function):
-    launch = SimpleNamespace(blocks=1, threads=1, arguments=[matrix := start()])
-    HostKernel(best_build(function, SIGNATURE).lowered, optimises=False).run(launch)
+    matrix = start()
+    HostKernel(best_build(function, SIGNATURE).lowered, optimises=False).run_alone(matrix)
     assert matrix.tolist() == in_python(function)
 
 

@@ -1,7 +1,7 @@
 """`compile_internal` reuses a helper's code only where it would be the same."""
 
 import math
-from types import FunctionType, SimpleNamespace
+from types import FunctionType
 
 import numpy as np
 import pytest
@@ -51,8 +51,8 @@ def test_helpers_with_one_code_object_each_get_their_own(make, factors):
     def kernel(x):
         x[0], x[1] = first(x[0]), second(x[1])
 
-    launch = SimpleNamespace(blocks=1, threads=1, arguments=[x := np.full(2, given)])
-    HostKernel(best_build(kernel, f"void({x.dtype}[::1])").lowered, optimises=False).run(launch)
+    x = np.full(2, given)
+    HostKernel(best_build(kernel, f"void({x.dtype}[::1])").lowered, optimises=False).run_alone(x)
     assert x.tobytes() == np.array([x.dtype.type(given * each) for each in factors]).tobytes()
 
 
