@@ -1,5 +1,6 @@
 """Reusing a subroutine of `compile_internal` only where it would compile to the same code."""
 
+import functools
 from collections.abc import Hashable
 from typing import Any
 
@@ -17,6 +18,11 @@ def compile_subroutine(
     caching: bool = True,
 ) -> Any:
     """Stand for the target context's method, whose key has just the code and what `==` sees."""
+    build = functools.partial(
+        context._compile_subroutine_no_cache, builder, impl, sig, locals=locals or {}, flags=flags
+    )
+    if not caching:  # Only then may `impl` be a dispatcher, which has no cells or globals.
+        return build()
     fastmath = getattr(flags or ConfigStack.top_or_none(), "fastmath", False)
     captured = tuple(cell.cell_contents for cell in impl.__closure__ or ())
     key = (
@@ -29,10 +35,8 @@ def compile_subroutine(
         context.enable_nrt,
     )
     compiled = context.cached_internal_func
-    if not (caching and key in compiled):
-        compiled[key] = context._compile_subroutine_no_cache(
-            builder, impl, sig, locals=locals or {}, flags=flags
-        )
+    if key not in compiled:
+        compiled[key] = build()
     context.active_code_library.add_linking_library(compiled[key].library)
     return compiled[key]
 

@@ -78,3 +78,22 @@ def test_a_helper_is_compiled_once():
 
     one, two = (best_build(each, "void(int64[::1])").lowered.draft for each in (once, twice))
     assert one.modules[1:] == two.modules[1:] != []
+
+
+def test_a_dispatcher_can_be_compiled_as_a_subroutine():
+    triple = nx.jit(lambda x: x * 3, device=True)
+
+    @intrinsic
+    def call(context, x):
+        def generate(context, builder, signature, args):
+            result = context.compile_subroutine(builder, triple, signature, caching=False)
+            return context.call_internal(builder, result.fndesc, signature, args)
+
+        return x(x), generate
+
+    def kernel(x):
+        x[0] = call(x[0])
+
+    x = np.array([5])
+    HostKernel(best_build(kernel, "void(int64[::1])").lowered, optimises=False).run_alone(x)
+    assert x[0] == 15
