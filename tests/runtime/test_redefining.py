@@ -58,8 +58,11 @@ def test_both_paths_keep_the_defaults_that_a_kernel_was_defined_with():
         assert out[0] == 1
 
 
+# numba-cuda's own `recompile` raises StopIteration unless the signature is in a list.
 @pytest.mark.gpu
-@pytest.mark.parametrize("jit", [nx.jit, cuda.jit, cuda.jit("void(float64[::1])")])
+@pytest.mark.parametrize(
+    "jit", [nx.jit, nx.jit("void(float64[::1])"), cuda.jit, cuda.jit(["void(float64[::1])"])]
+)
 def test_a_launch_after_recompile_runs_the_new_code(jit):
     value, out, config = 1, cuda.device_array(1), LaunchConfig(grid=1, block=1)
 
