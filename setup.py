@@ -5,8 +5,6 @@ from pathlib import Path
 from setuptools import Extension, setup
 from setuptools.command.build_py import build_py
 
-NATIVE = Path("numba_ext/runtime/native")
-
 
 class BuildWithStartupHook(build_py):
     """Put the .pth and .start files, and the module that they run, at the top of site-packages.
@@ -26,16 +24,22 @@ class BuildWithStartupHook(build_py):
         (top / "numba_ext.start").write_text("_numba_ext_boot:start\n")
 
 
+def extension(module):
+    """Build the C in a module's folder. With no compiler, all but `jax_call` does without."""
+    folder = Path(*module.split(".")[:-1])
+    return Extension(
+        module,
+        sources=sorted(map(str, folder.glob("*.c"))),
+        depends=sorted(map(str, folder.glob("*.h"))),
+        extra_compile_args=["-std=c11", "-O2", "-fvisibility=hidden", "-fno-plt"],
+        optional=True,
+    )
+
+
 setup(
     cmdclass={"build_py": BuildWithStartupHook},
     ext_modules=[
-        Extension(
-            "numba_ext.runtime.native._packer",
-            sources=sorted(map(str, NATIVE.glob("*.c"))),
-            depends=sorted(map(str, NATIVE.glob("*.h"))),
-            extra_compile_args=["-std=c11", "-O2", "-fvisibility=hidden", "-fno-plt"],
-            # With no C compiler, launches take the Python path.
-            optional=True,
-        )
+        extension("numba_ext.runtime.native._packer"),
+        extension("numba_ext.interop.xla._handler"),
     ],
 )

@@ -23,6 +23,7 @@ __all__ = [
     "export",
     "inline_ptx",
     "install",
+    "jax_call",
     "jit",
     "launch",
     "mathdx",
@@ -40,6 +41,7 @@ _HOMES = {
     "inline_ptx": "_inline_ptx",
     "install": "runtime._install",
     "uninstall": "runtime._install",
+    "jax_call": "interop.xla._call",
     "jit": "runtime._jit",
     "launch": "runtime._jit",
 }
@@ -51,6 +53,7 @@ if TYPE_CHECKING:
     from numba_ext.aot._export import export
     from numba_ext.compiler._compile import compile
     from numba_ext.compiler.cache.records import Snapshot
+    from numba_ext.interop.xla._call import jax_call
     from numba_ext.linking._library import Library
     from numba_ext.runtime._install import install, uninstall
     from numba_ext.runtime._jit import jit, launch

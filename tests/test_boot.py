@@ -73,7 +73,8 @@ nx.jit(lambda x: None, cache=True)
 print(*sorted(x.rpartition(".")[2] for x in sys.modules if x.startswith("numba_ext.runtime.")))
 """
     assert tools.python(code).split() == [
-        *("_dispatcher", "_jit", "_packer", "arguments", "availability", "binding", "native")
+        *("_dispatcher", "_jit", "_packer", "arguments", "availability", "binding", "native"),
+        "tracers",
     ]
 
 

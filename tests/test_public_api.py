@@ -39,7 +39,7 @@ def members_of(name, kind):
     found = {x for base in filter(is_ours, kind.__mro__) for x in vars(base)}
     for member in sorted(x for x in found if x == "__call__" or not x.startswith("_")):
         value = getattr(kind, member)
-        is_method = inspect.isfunction(value) or inspect.ismethod(value)
+        is_method = inspect.isroutine(value) and callable(value)
         yield f"{name}.{member}{signature_of(value) if is_method else ''}"
 
 

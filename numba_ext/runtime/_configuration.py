@@ -6,7 +6,7 @@ from typing import Any
 from cuda.core import LaunchConfig, Stream
 
 from numba_ext._numba.dispatch import ConfigurationBase
-from numba_ext.runtime import _limits, streams
+from numba_ext.runtime import _limits, streams, tracers
 from numba_ext.runtime._launch import launch_in_python
 
 
@@ -43,8 +43,15 @@ class Configuration(ConfigurationBase):
         return configuration
 
     def __call__(self, *args: Any, **kwargs: Any) -> None:
-        if self.tasks != 0:
+        if tracers.TracedLaunch and tracers.TracedLaunch.is_tracing((*args, *kwargs.values())):
+            tracers.TracedLaunch.like(self).trace(args, kwargs)
+        elif self.tasks != 0:
             launch_in_python(self.dispatcher, self, args, kwargs)
+
+    def _check_shape(self) -> None:
+        """Raise LaunchError for a grid or block that no GPU allows. A launch checks this too."""
+        block = self.blockdim if self.tasks is None else (self.blockdim[0] or 1, 1, 1)
+        _limits.check_shape(self.dispatcher._name, self.griddim, block)
 
     @property
     def stream(self) -> Stream:

@@ -17,6 +17,7 @@ from numba_ext._numba.api import NumbaPerformanceWarning, Type, config, global_c
 from numba_ext._numba.device_reset import survive_resets
 from numba_ext._numba.signatures import as_written, parse_signature
 from numba_ext.compiler.options import Options
+from numba_ext.runtime import tracers
 from numba_ext.runtime.arguments.binding import Parameters
 from numba_ext.runtime.native.availability import Configurable
 
@@ -49,6 +50,7 @@ class Dispatcher(Configurable, dispatch.DispatcherBase):
         options = options._replace(extensions=list(options.extensions or ()))
         function = as_written(function)
         survive_resets()  # From the first kernel on, launched or not.
+        tracers.await_pytorch(Dispatcher, _configuration_class)
         super().__init__(function, options.for_numba())
         self._options = options
         self._name = function.__name__
@@ -57,6 +59,8 @@ class Dispatcher(Configurable, dispatch.DispatcherBase):
         self._callbacks: dict[Any, list[Any]] = {}
         self._table: Any = None
         self._has_judged_grid = False
+        self._build_count = 0
+        self._edition = tracers.new_edition(self)
 
     def __repr__(self) -> str:
         return f"CUDADispatcher({self.py_func}, by numba_ext)"
@@ -83,6 +87,7 @@ class Dispatcher(Configurable, dispatch.DispatcherBase):
                 kernel.bind()
             self._count_build(argument_types, kernel.first_build.from_cache)
             self._kernels[argument_types] = kernel
+            self._build_count += 1
             self.overloads.setdefault(argument_types, kernel)
         return self._kernels[argument_types]
 
@@ -107,6 +112,7 @@ class Dispatcher(Configurable, dispatch.DispatcherBase):
 
     def recompile(self) -> None:
         self._kernels.clear()
+        self._edition = tracers.new_edition(self)
         self._forget_plans()
         self._forget_siblings()
         super().recompile()
@@ -121,6 +127,8 @@ class Dispatcher(Configurable, dispatch.DispatcherBase):
     # Configuring
 
     def _subscript(self, key: Any) -> Configuration:
+        if tracers.TracedLaunch and tracers.TracedLaunch.is_tracing(key):
+            return tracers.TracedLaunch(self, key, is_forall=False)
         configuration = _configuration_class().for_subscript(self, key)
         self._warn_if_small(configuration.griddim)
         return configuration
@@ -144,7 +152,10 @@ class Dispatcher(Configurable, dispatch.DispatcherBase):
     def _configure_forall(
         self, ntasks: int, tpb: int = 0, stream: Any = 0, sharedmem: int = 0
     ) -> Configuration:
-        return _configuration_class().for_tasks(self, ntasks, tpb, stream, sharedmem)
+        key = ntasks, tpb, stream, sharedmem
+        if tracers.TracedLaunch and tracers.TracedLaunch.is_tracing(key):
+            return tracers.TracedLaunch(self, key, is_forall=True)
+        return _configuration_class().for_tasks(self, *key)
 
     def _callbacks_for(self, key: Any) -> list[Any]:
         self._forget_plans()

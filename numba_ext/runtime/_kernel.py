@@ -59,6 +59,8 @@ class Kernel(KernelBase):
             )
         self.tolerates: dict[tuple[int, Any], bool] = {}
         """Whether the kernel also compiles with a read-only type at an index."""
+        self.loading_kernels: dict[Any, Kernel] = {}
+        """The forms of it that `jax_call` has made to take numbers from the GPU's memory."""
         self._builds = {choice: self.first_build}
         self._loaded: dict[tuple[Context, Variant], Loaded] = {}
         lowered = self.first_build.lowered
@@ -133,7 +135,7 @@ class Loaded:
         """The latest amount of shared memory that `forall` was given, and its block size."""
         if (carveout := kernel.options.carveout_percent()) is not None:
             self._set(_Attribute.CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, carveout)
-        self._code, self._entry = code, lowered.name
+        self.code, self._entry = code, lowered.name
         self._exceptions = lowered.result.call_helper
         self._exception_lock = threading.Lock()
 
@@ -184,7 +186,7 @@ class Loaded:
 
     def _global(self, name: str) -> Any:
         symbol = f"{self._entry}__{name}__".encode()
-        return call(driver.cuLibraryGetGlobal, self._code.handle, symbol)[0]
+        return call(driver.cuLibraryGetGlobal, self.code.handle, symbol)[0]
 
     def _read(self, name: str, stream: Stream) -> int:
         value = np.zeros(1, np.int32)

@@ -1,27 +1,25 @@
 """The Python launch path. Every check is here; the native packer only repeats what has passed."""
 
 import contextlib
-import math
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from cuda import core
 from cuda.bindings import driver
-from cuda.core import LaunchConfig
 
 from numba_ext._errors import LaunchError
 from numba_ext._numba import memory
 from numba_ext._numba.api import Type, types
 from numba_ext._numba.dispatch import run_pre_launch_callbacks
-from numba_ext.compiler.assumptions import Variant
-from numba_ext.runtime import _limits, contexts, streams
-from numba_ext.runtime._kernel import Kernel, Loaded
+from numba_ext.runtime import contexts, streams
+from numba_ext.runtime._kernel import Kernel
 from numba_ext.runtime.arguments import matching, placement, readers, staging
 from numba_ext.runtime.arguments.arrays import Array
 from numba_ext.runtime.arguments.packing import Leaf, leaves_of, pack
 from numba_ext.runtime.choosing import kernel_for
 from numba_ext.runtime.contexts import Context, call
+from numba_ext.runtime.fitting import Fitting
 from numba_ext.runtime.native.availability import WHY_UNAVAILABLE
 
 if WHY_UNAVAILABLE is None:
@@ -30,8 +28,6 @@ if WHY_UNAVAILABLE is None:
 if TYPE_CHECKING:
     from numba_ext.runtime._configuration import Configuration
     from numba_ext.runtime._dispatcher import Dispatcher
-
-_CONFIG_FIELDS = [name for name in dir(LaunchConfig) if not name.startswith("_")]
 
 
 def launch_in_python(
@@ -106,7 +102,7 @@ def _leave_plan(
     )
 
 
-class Launch:
+class Launch(Fitting):
     """One launch, from resolved arguments to the driver."""
 
     def __init__(
@@ -117,8 +113,7 @@ class Launch:
         values: tuple[Any, ...],
         resolved: list[Any],
     ) -> None:
-        self._kernel, self._context, self._configuration = kernel, context, configuration
-        self._take(Variant.DISJOINT)
+        super().__init__(kernel, context, configuration)
         self._afterwards: list[Callable[[], object]] = []
         self._named = streams.handle_of(configuration.named_stream)
         given = list(_flatten(resolved))
@@ -132,30 +127,6 @@ class Launch:
             self._current = _current_streams([value for _, _, value in self.leaves], context)
         else:
             self.leaves = leaves_of((x.name for x in kernel.parameters), kernel.argtypes, resolved)
-
-    def _take(self, wanted: Variant) -> None:
-        """Load a variant, and fit the configuration to it."""
-        kernel, configuration = self._kernel, self._configuration
-        self.loaded = loaded = kernel.load(self._context, wanted)
-        self.variant, self.min_threads = loaded.variant, 0
-        if _limits.lacks_registers(loaded, configuration.blockdim):
-            # Optimising must not refuse a block that numba-cuda's code has room for.
-            self.loaded = kernel.load(self._context, Variant.UNOPTIMISED)
-            self.min_threads = loaded.max_threads + 1
-        self.config = _launch_config(kernel, self.loaded, configuration)
-
-    def _settle_variant(self, fields: list[Any]) -> None:
-        """Go on to a more general variant until the arguments pass its checks.
-
-        Only now do host arrays have addresses. A `forall` may get another grid with each variant.
-        """
-        while True:
-            blocks = self.config.grid[0] * (self.config.cluster or (1,))[0]
-            needed = self.loaded.checks.variant_for(fields, blocks, self.config.block[0])
-            if needed <= self.variant:
-                return
-            self._take(needed)
-            self._check_residency()
 
     def run(self) -> None:
         kernel, stream = self._kernel, self._stream
@@ -203,7 +174,7 @@ class Launch:
         fields = pack(self._kernel.name, self.leaves)
         if self.uses_extensions:
             _check_field_sizes(self._kernel, fields)
-        self._settle_variant(fields)
+        self.settle_variant(fields, self._stream)  # Only now do host arrays have addresses.
         if is_captured:
             self._context.never_unloaded.add(self.loaded)
         try:
@@ -235,11 +206,7 @@ class Launch:
             raise LaunchError(
                 f"{kernel.name} cannot be captured: {cause} makes the host wait for it"
             )
-        self._check_residency()
-
-    def _check_residency(self) -> None:
-        if self.config.cluster is not None or self.config.is_cooperative:
-            _limits.ensure_residency(self.loaded, self.config, self._stream)
+        self.check_residency(self._stream)
 
     def _streams_of(self, arrays: list[Array]) -> Iterator[int]:
         yield from self._current
@@ -318,24 +285,3 @@ def _check_field_sizes(kernel: Kernel, fields: list[Any]) -> None:
         raise TypeError(
             f"{kernel.name}: the argument handlers gave fields of {given} bytes, expected {wanted}"
         )
-
-
-def _launch_config(kernel: Kernel, loaded: Loaded, configuration: "Configuration") -> LaunchConfig:
-    grid, block, shared = configuration.griddim, configuration.blockdim, configuration.sharedmem
-    _limits.reserve_shared(loaded, shared)
-    if configuration.tasks is not None:
-        block = (block[0] or loaded.forall_block(shared), 1, 1)
-        grid = (-(-configuration.tasks // block[0]), 1, 1)
-    _limits.check_shape(kernel.name, grid, block)
-    _limits.check_block(loaded, block)
-    _limits.check_threads(loaded, math.prod(block))
-    shared += loaded.needs.reserved_shared
-
-    given = configuration.core_config
-    if given is None:
-        return LaunchConfig(grid, block=block, shmem_size=shared, is_cooperative=kernel.cooperative)
-    is_cooperative = given.is_cooperative or kernel.cooperative
-    if is_cooperative == given.is_cooperative and not loaded.needs.reserved_shared:
-        return given
-    settings = {name: getattr(given, name) for name in _CONFIG_FIELDS}
-    return LaunchConfig(**{**settings, "is_cooperative": is_cooperative, "shmem_size": shared})

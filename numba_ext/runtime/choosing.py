@@ -77,8 +77,8 @@ def _require_fit(kernel: Kernel, described: Sequence[Any]) -> None:
             if kernel.extensions:
                 continue
             matching.require_fit(value, parameter.type)
-            careful = _as_read_only(parameter.type, value)
-            if careful != parameter.type and _writes_to(kernel, index, careful):
+            if writes_to_read_only(kernel, index, value):
+                careful = _as_read_only(parameter.type, value)
                 raise TypeError(
                     f"is {matching.spell(careful)}, expected {matching.spell(parameter.type)} "
                     "that the kernel can write to"
@@ -98,8 +98,11 @@ def _as_read_only(declared: Type, value: Any) -> Type:
     return declared
 
 
-def _writes_to(kernel: Kernel, index: int, careful: Type) -> bool:
-    """Whether the kernel writes to what is read-only in `careful`, the type at `index`."""
+def writes_to_read_only(kernel: Kernel, index: int, value: Any) -> bool:
+    """Whether the kernel writes to an array that is read-only in the argument at `index`."""
+    careful = _as_read_only(kernel.argtypes[index], value)
+    if careful == kernel.argtypes[index]:
+        return False
     declared, writes = items_of(kernel.argtypes), kernel.first_build.writes
     numbers = (number for number, item in enumerate(declared) if item.parameter == index)
     pairs = zip(numbers, items_of([careful]), strict=True)

@@ -1,9 +1,11 @@
 """What is known about each CUDA context."""
 
+import contextlib
 import functools
 import itertools
 import threading
 import weakref
+from collections.abc import Iterator
 from typing import Any
 
 from cuda.bindings import driver
@@ -109,3 +111,20 @@ def current() -> Context:
             if driver_id not in _contexts:
                 _contexts[driver_id] = Context(driver_id)
     return _contexts[driver_id]
+
+
+@contextlib.contextmanager
+def on_gpu(device_id: int) -> Iterator[Context]:
+    """Make a GPU's primary context current for a while. Some library must be keeping it open."""
+    call(driver.cuCtxPushCurrent, call(driver.cuDevicePrimaryCtxRetain, device_id))
+    try:
+        yield current()
+    finally:
+        call(driver.cuCtxPopCurrent)
+        call(driver.cuDevicePrimaryCtxRelease, device_id)
+
+
+def address_of(function: str) -> int:
+    """Return the address of a driver function, for C code that is built with no CUDA headers."""
+    legacy = driver.CUdriverProcAddress_flags.CU_GET_PROC_ADDRESS_LEGACY_STREAM
+    return int(call(driver.cuGetProcAddress, function.encode(), 12000, legacy)[0])

@@ -73,15 +73,19 @@ print(array.address - int(memory.device_pointer), array.address == mapped[1:].ct
 
 
 @pytest.fixture(scope="module")
-def seen(tmp_path_factory):
-    """The lines that each case printed."""
+def stand_in(tmp_path_factory):
+    """The environment that selects it."""
     library = tmp_path_factory.mktemp("driver") / "libcuda.so.1"
     flags = f"-DDRIVER_VERSION={driver.CUDA_VERSION}", f"-Wl,-soname,{library.name}"
     source = tools.ROOT / "tests/support/two_gpus.c"
     tools.run("cc", "-shared", "-fPIC", *flags, source, "-o", library)
-    output = tools.python(
-        SCRIPT, LD_LIBRARY_PATH=str(library.parent), NUMBA_CUDA_DRIVER=str(library)
-    )
+    return {"LD_LIBRARY_PATH": str(library.parent), "NUMBA_CUDA_DRIVER": str(library)}
+
+
+@pytest.fixture(scope="module")
+def seen(stand_in):
+    """The lines that each case printed."""
+    output = tools.python(SCRIPT, **stand_in)
     return {title: lines for title, *lines in map(str.splitlines, output.split("# ")[1:])}
 
 
@@ -114,3 +118,24 @@ def test_what_cannot_run_here_is_refused(seen, case, message):
 
 def test_write_combined_memory_is_passed_by_the_gpus_address(seen):
     assert seen["write-combined"] == ["8 False"]
+
+
+def test_jax_call_loads_the_kernel_on_each_gpu_and_leaves_the_current_one(stand_in):
+    pytest.importorskip("jax")
+    code = """
+    import jax
+    from types import SimpleNamespace
+    from numba import cuda
+    import numba_ext as nx
+    from numba_ext.interop.xla import _plans
+    from numba_ext.runtime import contexts
+
+    jax.local_devices = lambda backend: [SimpleNamespace(local_hardware_id=n) for n in (0, 1)]
+    cuda.select_device(1)
+    kernel, out = nx.jit(lambda x: None), jax.ShapeDtypeStruct((1,), "int32")
+    for _ in range(2):
+        jax.make_jaxpr(lambda: nx.jax_call(kernel[128, 1], out))()
+    loaded = [[x.context.device_id for x in each] for each in _plans._keys]
+    print(loaded, contexts.current().device_id)
+    """
+    assert tools.python(code, JAX_PLATFORMS="cpu", **stand_in).endswith("[[0, 1]] 1\n")

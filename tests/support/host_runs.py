@@ -74,6 +74,16 @@ class HostKernel:
         self.run(SimpleNamespace(blocks=1, threads=1, arguments=arguments))
 
     def run(self, launch):
-        for name, value in registers_of(launch).items():
+        self._run_thread(registers_of(launch), map(ctypes.c_int64, fields_of(launch.arguments)))
+
+    def run_grid(self, grid, block, fields):
+        """Run each thread in turn, with fields as `cuda.core.launch` takes them."""
+        values = [np.ctypeslib.as_ctypes(np.array(field)) for field in fields]
+        names = [f"{name}.{x}" for name in ("nctaid", "ntid", "ctaid", "tid") for x in "xyz"]
+        for place in np.ndindex(*grid, *block):
+            self._run_thread(dict(zip(names, (*grid, *block, *place), strict=True)), values)
+
+    def _run_thread(self, registers, values):
+        for name, value in registers.items():
             ctypes.c_int32.from_address(self._engine.get_global_value_address(name)).value = value
-        self._entry(*map(ctypes.c_int64, fields_of(launch.arguments)))
+        self._entry(*values)

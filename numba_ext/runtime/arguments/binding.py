@@ -2,7 +2,7 @@
 
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 
@@ -13,6 +13,9 @@ class Parameters:
         self.names = tuple(map(sys.intern, parameters))
         self.are_positional = all(x.kind == x.POSITIONAL_OR_KEYWORD for x in parameters.values())
         self.defaults = function.__defaults__ or ()
+        self.default_of = {n: x.default for n, x in parameters.items() if x.default is not x.empty}
+        self.star = next((n for n, x in parameters.items() if x.kind == x.VAR_POSITIONAL), "")
+        """The name of its `*args`, if it has that."""
 
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> inspect.BoundArguments:
         try:
@@ -27,3 +30,8 @@ class Parameters:
         if self.are_positional and not kwargs and len(args) == len(self.names):
             return args
         return tuple(self.bind(args, kwargs).arguments.values())
+
+    def as_call(self, values: Sequence[Any]) -> inspect.BoundArguments:
+        """Return the arguments that `values` would give these values for."""
+        arguments: Any = dict(zip(self.names, values, strict=True))
+        return inspect.BoundArguments(self._signature, arguments)

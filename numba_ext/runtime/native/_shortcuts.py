@@ -5,7 +5,9 @@ used only if it gives their known answers. Without one, the packer uses DLPack o
 """
 
 import ctypes
+import functools
 import logging
+import operator
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -14,36 +16,36 @@ from typing import Any
 _log = logging.getLogger("numba_ext")
 _WORD = 8
 _GETTERS = "dtype device_type device_index dim sizes strides data_ptr storage_offset storage_size"
+_PLAIN_KEYS = "CPU", "CUDA", "AutogradCUDA", "ADInplaceOrView", "AutocastCPU", "AutocastCUDA"
+_MOST_TENSOR_BYTES = 208
 
 
-def torch_functions(torch: Any) -> tuple[int, tuple[int, ...]] | tuple[()]:
-    """Return where a Python tensor holds ATen's, and the addresses of torch.c's functions.
+def torch_functions(torch: Any) -> tuple[int, int, int, tuple[int, ...]] | tuple[()]:
+    """Return what torch.c needs to read a tensor directly, or nothing if it cannot be found.
 
-    The result is empty if they are missing, or give a wrong answer for a sample.
+    That is where a Python tensor holds ATen's, where that holds its dispatch keys, the keys that a
+    plain tensor may have, and the addresses of the getters.
     """
     offset = object.__basicsize__
     try:
         library = ctypes.CDLL(
             str(Path(torch.__file__).with_name("lib") / "libtorch_cpu.so"), os.RTLD_NOLOAD
         )
-        tests = (
-            library._ZN2at6native6is_negERKNS_6TensorE,
-            library._ZN2at6native7is_conjERKNS_6TensorE,
-        )
         getters = [library[f"aoti_torch_get_{name}"] for name in _GETTERS.split()]
-        for test in tests:
-            test.restype, test.argtypes = ctypes.c_bool, [ctypes.c_void_p]
         plain = torch.zeros(1, dtype=torch.complex64, device="cpu")
         samples = plain, plain.conj(), plain.conj().imag
-        if all(
-            ctypes.c_void_p.from_address(id(sample) + offset).value == sample._cdata
-            and [test(id(sample) + offset) for test in tests] == [sample.is_neg(), sample.is_conj()]
-            for sample in samples
-        ):
-            functions = (ctypes.cast(each, ctypes.c_void_p) for each in (*tests, *getters))
-            return offset, tuple(each.value or 0 for each in functions)
-    except (AttributeError, OSError, RuntimeError) as error:
-        _log.debug("PyTorch's tensors will be read through DLPack: %s", error)
+        keys = {each._cdata: torch._C._dispatch_keys(each).raw_repr() for each in samples}
+        if [_word(id(each) + offset) for each in samples] == list(keys):
+            places = range(0, _MOST_TENSOR_BYTES, _WORD)
+            keys_offset = next(
+                at for at in places if all(_word(tensor + at) == keys[tensor] for tensor in keys)
+            )
+            sets = (torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, x)) for x in _PLAIN_KEYS)
+            plain_keys = functools.reduce(operator.or_, sets).raw_repr()
+            addresses = (ctypes.cast(each, ctypes.c_void_p).value or 0 for each in getters)
+            return offset, keys_offset, plain_keys, tuple(addresses)
+    except (AttributeError, OSError, RuntimeError, StopIteration) as error:
+        _log.debug("PyTorch's tensors will be read through DLPack: %r", error)
     return ()
 
 

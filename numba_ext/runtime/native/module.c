@@ -12,6 +12,7 @@ typedef struct {
     PyObject *dispatcher;
     Table *table; /* NULL until the dispatcher has one */
     Request request;
+    PyObject *weak_references; /* torch.compile takes them */
 } Configured;
 
 static PyTypeObject ConfiguredType;
@@ -81,8 +82,22 @@ static PyObject *configured_call(PyObject *object, PyObject *const *args, size_t
     return result;
 }
 
+static PyObject *get_twin(PyObject *self, void *Py_UNUSED(closure))
+{
+    return python_twin((Configured *)self);
+}
+
+static PyGetSetDef configured_attributes[] = {
+    {"_twin", get_twin, NULL, NULL, NULL},
+    {NULL, NULL, NULL, NULL, NULL},
+};
+
 static PyObject *configured_getattr(PyObject *self, PyObject *name)
 {
+    /* torch.compile would take the twin's dictionary for this object's. */
+    if (!PyUnicode_CompareWithASCIIString(name, "_twin") ||
+        !PyUnicode_CompareWithASCIIString(name, "__dict__"))
+        return PyObject_GenericGetAttr(self, name);
     PyObject *twin = python_twin((Configured *)self);
     PyObject *value = twin ? PyObject_GetAttr(twin, name) : NULL;
     Py_XDECREF(twin);
@@ -100,6 +115,8 @@ static int configured_traverse(Configured *self, visitproc visit, void *arg)
 static void configured_dealloc(Configured *self)
 {
     PyObject_GC_UnTrack(self);
+    if (self->weak_references)
+        PyObject_ClearWeakRefs((PyObject *)self);
     Py_DECREF(self->dispatcher);
     Py_XDECREF(self->request.stream);
     Py_XDECREF(self->table);
@@ -115,8 +132,10 @@ static PyTypeObject ConfiguredType = {
     .tp_basicsize = sizeof(Configured),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL,
     .tp_vectorcall_offset = offsetof(Configured, vectorcall),
+    .tp_weaklistoffset = offsetof(Configured, weak_references),
     .tp_call = PyVectorcall_Call,
     .tp_getattro = configured_getattr,
+    .tp_getset = configured_attributes,
     .tp_traverse = (traverseproc)configured_traverse,
     .tp_dealloc = (destructor)configured_dealloc,
 };
@@ -143,6 +162,7 @@ static PyObject *new_configured(PyObject *dispatcher, const Request *request)
         return NULL;
     }
     self->table = table;
+    self->weak_references = NULL;
     self->vectorcall = configured_call;
     self->dispatcher = Py_NewRef(dispatcher);
     self->request = *request;
@@ -157,10 +177,17 @@ static bool decline_count(void)
     return decline_on(PyExc_TypeError) || decline_on(PyExc_OverflowError);
 }
 
+/* Gives -1 for a size that PyTorch is tracing. Asking for its value would fix it in the graph. */
+static Py_ssize_t count_in(PyObject *value)
+{
+    if (PyLong_CheckExact(value))
+        return PyLong_AsSsize_t(value);
+    return strcmp(Py_TYPE(value)->tp_name, "SymInt") ? PyNumber_AsSsize_t(value, PyExc_OverflowError) : -1;
+}
+
 static bool parse_count(PyObject *value, Py_ssize_t lowest, unsigned *out)
 {
-    Py_ssize_t count =
-        PyLong_CheckExact(value) ? PyLong_AsSsize_t(value) : PyNumber_AsSsize_t(value, NULL);
+    Py_ssize_t count = count_in(value);
     *out = (unsigned)count;
     return (count >= lowest && count <= INT32_MAX) || decline_count();
 }
@@ -211,8 +238,7 @@ static PyObject *forall(PyObject *self, PyObject *const *args, Py_ssize_t count,
 
     Request request = {.grid = {1, 1, 1}, .block = {0, 1, 1}};
     if (given[0] && used == count + keyword_count &&
-        ((request.tasks = PyNumber_AsSsize_t(given[0], PyExc_OverflowError)) > 0 ||
-         decline_count()) &&
+        ((request.tasks = count_in(given[0])) > 0 || decline_count()) &&
         (!given[1] || parse_count(given[1], 0, request.block)) &&
         (!given[2] || parse_stream(given[2], &request.stream)) &&
         (!given[3] || parse_count(given[3], 0, &request.shared)))
@@ -233,6 +259,12 @@ static PyMethodDef configurable_methods[] = {
     {NULL, NULL, 0, NULL},
 };
 
+/* As numba-cuda's `__get__`. PyTorch 2.11 cannot trace an attribute whose class has it in Python. */
+static PyObject *bind(PyObject *self, PyObject *owner, PyObject *Py_UNUSED(type))
+{
+    return owner && owner != Py_None ? PyMethod_New(self, owner) : Py_NewRef(self);
+}
+
 static PyMappingMethods configurable_mapping = {.mp_subscript = subscript};
 
 /* A mixin with no fields, since the dispatcher's other base is a C type too. */
@@ -243,9 +275,48 @@ static PyTypeObject ConfigurableType = {
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
     .tp_as_mapping = &configurable_mapping,
     .tp_methods = configurable_methods,
+    .tp_descr_get = bind,
 };
 
+/* Puts a method in a class's dictionary, where a tracer looks, and leaves the slot that runs. */
+static PyObject *show_method(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    PyTypeObject *type;
+    PyObject *name, *method;
+    if (!PyArg_ParseTuple(args, "O!UO", &PyType_Type, &type, &name, &method) ||
+        PyDict_SetItem(type->tp_dict, name, method))
+        return NULL;
+    PyType_Modified(type);
+    Py_RETURN_NONE;
+}
+
+static PyObject *call_forall(PyObject *function, PyObject *const *args, size_t flagged_count,
+                             PyObject *keywords)
+{
+    Py_ssize_t count = PyVectorcall_NARGS(flagged_count);
+    if (count && PyObject_TypeCheck(args[0], &ConfigurableType))
+        return forall(args[0], args + 1, count - 1, keywords);
+    return PyErr_Format(PyExc_TypeError, "%R needs a kernel", function);
+}
+
+/* Has calls of a Python function run `forall`, while a tracer reads its code. Python 3.11 often
+ * runs that code too. */
+static PyObject *run_as_forall(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    PyFunctionObject *function;
+    if (!PyArg_ParseTuple(args, "O!", &PyFunction_Type, &function))
+        return NULL;
+#if PY_VERSION_HEX >= 0x030C0000
+    PyFunction_SetVectorcall(function, call_forall);
+#else
+    function->vectorcall = call_forall;
+#endif
+    Py_RETURN_NONE;
+}
+
 static PyMethodDef functions[] = {
+    {"run_as_forall", run_as_forall, METH_VARARGS, NULL},
+    {"show_method", show_method, METH_VARARGS, NULL},
     {"set_driver", set_driver, METH_VARARGS, NULL},
     {"check_buffer", check_buffer, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
@@ -276,7 +347,7 @@ PyMODINIT_FUNC PyInit__packer(void)
 {
     PyObject *module = PyModule_Create(&definition);
     if (module && (!intern_names() || init_readers(module) || init_dtypes(module) ||
-                   init_streams(module) || PyType_Ready(&ConfiguredType) ||
+                   init_streams(module) || PyModule_AddType(module, &ConfiguredType) ||
                    PyModule_AddType(module, &TableType) ||
                    PyModule_AddType(module, &ConfigurableType)))
         Py_CLEAR(module);

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from cuda.bindings import driver
 
 from numba_ext import _abi
 from numba_ext._numba import memory
@@ -15,7 +14,6 @@ from numba_ext._numba.api import Type, types
 from numba_ext.runtime import contexts, streams
 from numba_ext.runtime.arguments import placement, readers
 from numba_ext.runtime.arguments.arrays import Array, element_of
-from numba_ext.runtime.contexts import call
 from numba_ext.runtime.native import _packer as packer
 from numba_ext.runtime.native import _shortcuts
 
@@ -210,11 +208,7 @@ def introduce_stream(stream: Any) -> None:
 @functools.cache
 def connect_driver() -> None:
     names = "cuCtxGetId cuLaunchKernel cuStreamGetFlags cuStreamIsCapturing cuEventRecord"
-    legacy = driver.CUdriverProcAddress_flags.CU_GET_PROC_ADDRESS_LEGACY_STREAM
-    addresses = [
-        int(call(driver.cuGetProcAddress, name.encode(), 12000, legacy)[0])
-        for name in (*names.split(), "cuStreamWaitEvent", "cuStreamGetCtx")
-    ]
+    addresses = map(contexts.address_of, (*names.split(), "cuStreamWaitEvent", "cuStreamGetCtx"))
     packer.set_driver(*addresses, streams.DEFAULT)
     packer.set_numba_check(_check_numba_array)
 

@@ -9,15 +9,15 @@ typedef struct {
     int (*current_stream)(int32_t device_type, int32_t device_id, void **out);
 } DLPackExchange;
 
-typedef bool (*Flag)(const void *tensor);
 typedef int32_t (*Getter)(const void *tensor, void *out);
 
 enum { MAX_DTYPES = 64, MAX_DEVICE_TYPES = 2 };
 
 static const DLPackExchange *exchange;
 static Py_ssize_t offset; /* of the at::Tensor inside the Python object; 0 means unknown */
+static Py_ssize_t keys_offset; /* of the dispatch keys inside the TensorImpl */
+static unsigned long long plain_keys;
 static struct {
-    Flag is_neg, is_conj;
     Getter dtype, device_type, device_index, dim, sizes, strides, data_ptr;
     Getter storage_offset, storage_size;
 } aten;
@@ -55,6 +55,14 @@ static bool describe_by_dlpack(PyObject *object, DLTensor *out)
     return out->device_type != DL_CUDA || !out->data || (uintptr_t)out->data >> 33 != 0;
 }
 
+/* Other keys mark a tensor that is sparse, nested, batched, or lazily negated or conjugated. A
+ * getter that fails on one would print a C++ stack trace. */
+static bool is_plain(const void *tensor)
+{
+    const char *implementation = *(const char *const *)tensor;
+    return !(*(const uint64_t *)(implementation + keys_offset) & ~plain_keys);
+}
+
 /* A storage can be shrunk or freed under its views. */
 static bool fits_storage(const void *tensor, const DLTensor *view)
 {
@@ -75,8 +83,8 @@ bool describe_tensor(PyObject *object, DLTensor *out)
         return describe_by_dlpack(object, out);
     const void *tensor = (char *)object + offset;
     uint32_t device_type, dtype;
-    if (aten.device_type(tensor, &device_type) || device_type >= MAX_DEVICE_TYPES ||
-        aten.dtype(tensor, &dtype) || dtype >= MAX_DTYPES)
+    if (!is_plain(tensor) || aten.device_type(tensor, &device_type) ||
+        device_type >= MAX_DEVICE_TYPES || aten.dtype(tensor, &dtype) || dtype >= MAX_DTYPES)
         return false;
     DLTensor *known = &first_seen[device_type][dtype];
     if (!known->bits) {
@@ -87,23 +95,22 @@ bool describe_tensor(PyObject *object, DLTensor *out)
     *out = *known;
     out->byte_offset = 0;
     int64_t ndim;
-    if (aten.is_neg(tensor) || (out->code == DL_COMPLEX && aten.is_conj(tensor)) ||
-        aten.data_ptr(tensor, &out->data) || aten.device_index(tensor, &out->device_id) ||
-        aten.dim(tensor, &ndim) || aten.sizes(tensor, &out->shape) ||
-        aten.strides(tensor, &out->strides))
+    if (aten.device_index(tensor, &out->device_id) || aten.dim(tensor, &ndim) ||
+        aten.sizes(tensor, &out->shape) || aten.strides(tensor, &out->strides))
         return false;
     out->ndim = (int32_t)ndim;
-    return fits_storage(tensor, out);
+    return fits_storage(tensor, out) && !aten.data_ptr(tensor, &out->data);
 }
 
-/* Takes the exchange capsule, `offset`, and the addresses of the functions in `aten`. */
+/* Takes the exchange capsule, the two offsets, `plain_keys`, and the addresses of the functions in `aten`. */
 PyObject *set_torch(PyObject *Py_UNUSED(module), PyObject *args)
 {
     PyObject *capsule;
     Py_ssize_t found_offset = 0;
-    unsigned long long at[11] = {0};
-    if (!PyArg_ParseTuple(args, "O|n(KKKKKKKKKKK)", &capsule, &found_offset, at, at + 1, at + 2,
-                          at + 3, at + 4, at + 5, at + 6, at + 7, at + 8, at + 9, at + 10))
+    unsigned long long at[9] = {0};
+    if (!PyArg_ParseTuple(args, "O|nnK(KKKKKKKKK)", &capsule, &found_offset, &keys_offset,
+                          &plain_keys, at, at + 1, at + 2, at + 3, at + 4, at + 5, at + 6, at + 7,
+                          at + 8))
         return NULL;
     const DLPackExchange *found = PyCapsule_GetPointer(capsule, "dlpack_exchange_api");
     if (!found || found->major != 1 || !found->describe)

@@ -249,7 +249,7 @@ def test_equal_record_dtypes_share_a_plan_unless_their_types_differ(make):
     assert taught((records(align=True),))[2]
 
 
-def test_tensors_without_plain_storage_are_declined():
+def test_tensors_without_plain_storage_are_declined_quietly(capfd):
     torch = pytest.importorskip("torch")
     shrunk = torch.zeros(8)
     head, tail = shrunk[:4], shrunk[1:5]
@@ -257,8 +257,21 @@ def test_tensors_without_plain_storage_are_declined():
     shrunk.untyped_storage().resize_(16)
     assert table.pack(head) == python_path((head,)).buffer
     nested = torch.nested.nested_tensor([torch.zeros(2), torch.zeros(3)])
-    for tensor in (shrunk, tail, head.to_sparse(), head.to("meta"), nested):
+    freed = torch.zeros(8)
+    freed.untyped_storage().resize_(0)
+
+    def require_refusal(tensor):
         assert table.pack(tensor) is None
+        with pytest.raises(TypeError, match=r"has no storage|is not a plain strided tensor"):
+            readers.describe_tensor(tensor)
+        return tensor
+
+    for tensor in (shrunk, tail, freed, head.to_sparse(), torch.eye(2).to_sparse_csr(), nested):
+        require_refusal(tensor)
+    torch.vmap(require_refusal)(torch.zeros(2, 8))
+    torch.func.grad(lambda x: require_refusal(x).sum())(torch.zeros(8))
+    assert table.pack(head.to("meta")) is None
+    assert capfd.readouterr().err == ""
 
 
 def test_lazy_views_are_declined_and_refused():

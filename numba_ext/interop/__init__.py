@@ -1,0 +1,1 @@
+"""Launches inside PyTorch's and JAX's compilers."""

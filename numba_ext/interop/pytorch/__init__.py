@@ -1,0 +1,1 @@
+"""A bare launch under `torch.compile` and `torch.export`: one operator serves every kernel."""

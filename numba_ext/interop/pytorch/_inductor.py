@@ -1,0 +1,36 @@
+"""How Inductor lowers `numba_ext::run`, and the line that it writes for it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+
+def order_earlier_reads(lowering: Any) -> None:
+    """Have Inductor compute what reads a written tensor's old values before the launch.
+
+    It puts pointwise work off, and for an operator that writes, does that just too late.
+    """
+    from torch._inductor.virtualized import V
+
+    run = torch.ops.numba_ext.run.default
+    lowering.make_fallback(run, warn=False)
+    call = lowering.lowerings[run]
+
+    def lower(site: str, sizes: Any, reads: Any, writes: Any, *rest: Any, **named: Any) -> Any:
+        for tensor in writes:
+            tensor.realize()
+            V.graph.mark_buffer_mutated(tensor.get_name())
+        return call(site, sizes, reads, writes, *rest, **named)
+
+    lowering.lowerings[run] = lower
+
+
+def call_directly(registry: Any) -> None:
+    """Have Inductor's code skip PyTorch's dispatcher, which would take longer than the launch."""
+
+    def write_call(node: Any, write_line: Callable[[str], None]) -> None:
+        write_line(f"torch.ops.numba_ext.run.directly({', '.join(node.codegen_args())})")
+
+    writers = registry.CUSTOM_EXTERN_KERNEL_CODEGEN
+    writers["torch.ops.numba_ext.run.default"] = registry.CustomCodegen(python=write_call)

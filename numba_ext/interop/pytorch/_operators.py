@@ -1,0 +1,70 @@
+"""The operator `numba_ext::launch`, and the two that it becomes in a compiled graph.
+
+Saved programs name them: keep their schemas.
+"""
+
+from typing import Any
+
+import torch
+from torch._subclasses.fake_tensor import FakeTensor
+from torch._subclasses.functional_tensor import FunctionalTensor
+
+from numba_ext.interop.pytorch import _aliases
+from numba_ext.interop.pytorch._copies import needs_copy
+from numba_ext.interop.pytorch._sites import site_of
+
+TRACED_TENSORS = FakeTensor, FunctionalTensor
+_OPERANDS = (
+    "str site, SymInt[] sizes, Tensor[] reads, Tensor(a!)[] writes, Scalar[] integers, "
+    "Scalar[] reals"
+)
+
+
+def _launch(
+    site: str, sizes: list[int], reads: list[Any], writes: list[Any], *numbers: list[Any]
+) -> None:
+    if not any(isinstance(each, TRACED_TENSORS) for each in (*reads, *writes)):
+        site_of(site).launch(sizes, [*reads, *writes, *numbers[0], *numbers[1]])
+        return
+    if any(each.is_conj() or each.is_neg() for each in (*reads, *writes)):
+        # Dynamo makes a graph break of this, and the launch itself then refuses it.
+        raise NotImplementedError("a kernel cannot take a lazily conjugated or negated view")
+    apart, bases, views = _aliases.take_apart(reads, writes)
+    with torch.no_grad():  # As in eager mode, autograd does not see the writes.
+        given = [torch.ops.numba_ext.copy.default(x) if needs_copy(x) else x for x in bases]
+        torch.ops.numba_ext.run.default(site, sizes, apart, given, *numbers, views)
+        for base, written in zip(bases, given, strict=True):
+            if written is not base:
+                base.copy_(written)
+
+
+def _run(
+    site: str,
+    sizes: list[int],
+    apart: list[Any],
+    bases: list[Any],
+    integers: list[int],
+    reals: list[float],
+    views: list[int],
+) -> None:
+    site_of(site).launch(sizes, _aliases.put_together(apart, bases, views) + integers + reals)
+
+
+def _like(tensor: Any) -> Any:
+    return tensor.new_empty_strided(tensor.shape, tensor.stride())
+
+
+_library = torch.library.Library("numba_ext", "DEF")
+_library.define(f"launch({_OPERANDS}) -> ()", tags=[torch.Tag.pt2_compliant_tag])
+_library.impl("launch", _launch, "CompositeImplicitAutograd")
+_library.define(f"run({_OPERANDS}, SymInt[] views) -> ()", tags=[torch.Tag.needs_exact_strides])
+_library.impl("run", _run, "CompositeExplicitAutograd")
+_library.impl("run", torch.library.fallthrough_kernel, "Autograd")
+torch.library.register_fake("numba_ext::run", lambda *_: None, lib=_library)
+torch.ops.numba_ext.run.directly = _run
+# Inductor would drop PyTorch's own `clone`.
+_library.define("copy(Tensor tensor) -> Tensor", tags=[torch.Tag.needs_exact_strides])
+_library.impl("copy", _aliases.copy_with_strides, "CompositeExplicitAutograd")
+torch.library.register_fake("numba_ext::copy", _like, lib=_library)
+
+launch = torch.ops.numba_ext.launch.default

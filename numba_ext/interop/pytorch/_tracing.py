@@ -1,0 +1,152 @@
+"""`Launch`: what a subscript or `forall` gives while PyTorch traces.
+
+Dynamo follows this code line by line. Other tracers run it, with fake tensors.
+"""
+
+from collections.abc import Sequence
+from numbers import Number
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Stream, SymBool, SymFloat, SymInt
+from torch.compiler import is_dynamo_compiling
+
+from numba_ext._errors import Error
+from numba_ext._numba.api import NumbaError
+from numba_ext.interop.pytorch._descriptions import Description, describe
+from numba_ext.interop.pytorch._operators import TRACED_TENSORS, launch
+from numba_ext.interop.pytorch._sites import ROLES, padded, text_of
+from numba_ext.runtime import tracers
+
+_TRACED = *TRACED_TENSORS, SymInt, SymFloat, SymBool
+
+
+class Launch:
+    def __init__(self, dispatcher: Any, key: Any, is_forall: bool, made: Any = None) -> None:
+        """`key` is the subscript, or all four arguments of `forall`.
+
+        `made` is the configuration that it stands for, if that was made outside the trace.
+        """
+        self.dispatcher, self.key, self.is_forall, self.made = dispatcher, key, is_forall, made
+
+    @classmethod
+    def is_tracing(cls, value: Any) -> bool:
+        """Whether Dynamo is following this call, or the value holds another tracer's tensors."""
+        if is_dynamo_compiling() or isinstance(value, _TRACED):
+            return True
+        return isinstance(value, tuple | list) and any(map(cls.is_tracing, value))
+
+    @classmethod
+    def like(cls, configuration: Any) -> Self:
+        dispatcher, tasks = configuration.dispatcher, configuration.tasks
+        grid, block = configuration.griddim, configuration.blockdim
+        shape = (grid, block) if tasks is None else (tasks, block[0])
+        key = *shape, configuration.named_stream, configuration.sharedmem
+        return cls(dispatcher, key, tasks is not None, configuration)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> None:
+        if self.is_tracing((self.key, args, *kwargs.values())):
+            self.trace(args, kwargs)
+        else:
+            self._launch_now(args, kwargs)
+
+    def trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        """Put the launch in the graph, or else break the graph and say why."""
+        if not (obstacle := self._add_to_graph(args, kwargs)):
+            return
+        message = f"PyTorch cannot trace this launch. {obstacle}"
+        if not is_dynamo_compiling():
+            raise TypeError(message)
+        torch._dynamo.graph_break(msg=message)
+        self._launch_now(args, kwargs)
+
+    @torch.compiler.disable
+    def _launch_now(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        dispatcher, key = self.dispatcher, self.key
+        configured = self.made or (dispatcher.forall(*key) if self.is_forall else dispatcher[key])
+        configured(*args, **kwargs)
+
+    def _add_to_graph(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
+        """Call the operator and return "", or return what is in the way."""
+        edition, parameters = self.dispatcher._edition, self.dispatcher._parameters
+        if self.made is not None and self.made.core_config is not None:
+            return f"{self.dispatcher._name}: its LaunchConfig has more than sizes"
+        if not (sizes := self._sizes()):
+            return f"{self.dispatcher._name}: its grid, block and shared size are not all integers"
+        if len(self.key) > 2 and not _is_current(self.key[2]):
+            return f"{self.dispatcher._name}: its stream is not PyTorch's current stream"
+        mismatch, *fixed = _bind(edition, len(args), tuple(kwargs))
+        if mismatch:
+            return mismatch
+        operands: list[Any] = []
+        if parameters.star:
+            start = parameters.names.index(parameters.star)
+            args, kwargs = args[:start], {**kwargs, parameters.star: args[start:]}
+        described = [describe(value, operands) for value in args]
+        for name in parameters.names[len(args) :]:
+            if name in fixed:
+                described.append(("default", name))
+            else:
+                value = kwargs[name] if name in kwargs else parameters.default_of[name]
+                described.append(describe(value, operands))
+        obstacle, site, *roles = _plan(edition, tuple(described), is_dynamo_compiling())
+        if not obstacle:
+            lists = [
+                padded(role, [x for n, x in enumerate(operands) if roles[n] == role])
+                for role in ROLES
+            ]
+            launch(site, sizes, *lists)
+        return obstacle
+
+    def _sizes(self) -> list[Any]:
+        """Return the sizes as a site takes them, or none if they are not well formed."""
+        key = self.key
+        if not (isinstance(key, tuple | list) and 2 <= len(key) <= 4):
+            return []
+        shape = key[:2] if self.is_forall else [*_three(key[0]), *_three(key[1])]
+        given = [*shape, key[3] if len(key) == 4 else 0]
+        sizes: list[Any] = []
+        others = [size for size in given if describe(size, sizes)[0] != "integer"]
+        return [] if others or len(shape) > 6 else sizes
+
+
+def _three(dimensions: Any) -> list[Any]:
+    given = list(dimensions) if isinstance(dimensions, tuple | list) else [dimensions]
+    return given + [1] * (3 - len(given))
+
+
+def _is_current(stream: Any) -> bool:
+    if isinstance(stream, Stream):
+        return stream == torch.cuda.current_stream()
+    return stream is None or (isinstance(stream, int) and stream == 0)
+
+
+# Dynamo runs these two as they are. They return only strings, which it never makes symbolic.
+
+
+@torch.compiler.assume_constant_result
+def _bind(edition: str, count: int, keywords: tuple[str, ...]) -> tuple[str, ...]:
+    """Return why such a call is wrong or "", and then the parameters that default to a number.
+
+    Dynamo would make those numbers inputs of the graph.
+    """
+    parameters = tracers.dispatchers[edition]._parameters
+    try:
+        bound = parameters.bind((None,) * count, dict.fromkeys(keywords))
+    except TypeError as error:
+        return (str(error),)
+    return "", *(name for name, x in bound.arguments.items() if isinstance(x, Number | np.generic))
+
+
+@torch.compiler.assume_constant_result
+def _plan(edition: str, described: Sequence[Description], by_dynamo: bool) -> tuple[str, ...]:
+    """Return what is in the way or "", then the site, and then the role of each operand."""
+    may_be_saved = torch.compiler.is_exporting() or not by_dynamo
+    try:
+        with tracers.real_builtins():
+            site, roles = text_of(tracers.dispatchers[edition], described, may_be_saved)
+    except (Error, NumbaError, RuntimeError, TypeError) as error:
+        # After the graph break, the launch itself raises it.
+        return str(error), ""
+    return "", site, *roles

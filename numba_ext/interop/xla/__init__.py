@@ -1,0 +1,1 @@
+"""`nx.jax_call`: one handler for XLA's foreign function interface serves every kernel."""
