@@ -12,10 +12,12 @@ from numba_ext import _boot
 __version__ = "0.1.0"
 
 __all__ = [
+    "Constant",
     "Error",
     "LaunchError",
     "Library",
     "LinkError",
+    "atomic",
     "block",
     "cluster",
     "compile",
@@ -27,11 +29,13 @@ __all__ = [
     "jit",
     "launch",
     "mathdx",
+    "memory",
     "uninstall",
     "warp",
 ]
 
 _HOMES = {
+    "Constant": "_numba.constant_type",
     "Error": "_errors",
     "LaunchError": "_errors",
     "LinkError": "_errors",
@@ -47,9 +51,10 @@ _HOMES = {
 }
 
 if TYPE_CHECKING:
-    from numba_ext import block, cluster, debug, mathdx, warp
+    from numba_ext import atomic, block, cluster, debug, mathdx, memory, warp
     from numba_ext._errors import Error, LaunchError, LinkError
     from numba_ext._inline_ptx import inline_ptx
+    from numba_ext._numba.constant_type import Constant
     from numba_ext.aot._export import export
     from numba_ext.compiler._compile import compile
     from numba_ext.compiler.cache.records import Snapshot

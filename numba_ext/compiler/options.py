@@ -33,6 +33,7 @@ class Options(NamedTuple):
     max_registers: int | None = None
     extensions: Any = ()
     fma: bool = True
+    keep_float32: bool = False
 
     @classmethod
     def create(cls, given: Mapping[str, Any]) -> "Options":
@@ -115,14 +116,14 @@ class Options(NamedTuple):
     def for_numba(self) -> dict[str, Any]:
         """Return them as the `targetoptions` of numba-cuda's dispatcher."""
         options = {**self.as_dict(), "opt": self.optimises, "lto": self.uses_lto}
-        del options["cache"], options["fma"]
+        del options["cache"], options["fma"], options["keep_float32"]
         if self.debugs_all:
             options["lineinfo"] = not self.debug  # So that paths and lines are in the cache's key.
         return options
 
     def for_lowering(self) -> dict[str, Any]:
         """Return all that the Python code's IR depends on."""
-        ours = ("fma", "has_debug_info", "uses_optimiser")
+        ours = ("fma", "keep_float32", "has_debug_info", "uses_optimiser")
         return {**self.for_numba(), **{name: getattr(self, name) for name in ours}}
 
     def target(self, arch: str, links: bool = False, block: int = 0) -> Target:

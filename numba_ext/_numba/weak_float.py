@@ -1,0 +1,25 @@
+"""`weak_float`: the type of a Python float under `keep_float32=True`."""
+
+from typing import Any
+
+from numba_ext._numba.api import IN_SIMULATOR, types
+
+
+class WeakFloat(types.Float):
+    """It has float64's bits, but takes the type of the number that it meets."""
+
+    def __init__(self) -> None:
+        super().__init__("float64")
+        self.name = "float"  # As in Python, and NumPy reads it as float64.
+
+    def cast_python_value(self, value: Any) -> float:
+        return float(value)
+
+
+weak_float = WeakFloat()
+
+if not IN_SIMULATOR:
+    from numba.cuda.extending import register_model
+    from numba.cuda.models import FloatModel
+
+    register_model(WeakFloat)(lambda manager, _: FloatModel(manager, types.float64))

@@ -1,0 +1,3 @@
+"""Vector loads and stores, and asynchronous copies."""
+
+__all__: list[str] = []
