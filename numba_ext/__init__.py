@@ -31,6 +31,7 @@ __all__ = [
     "mathdx",
     "memory",
     "uninstall",
+    "unroll",
     "warp",
 ]
 
@@ -45,6 +46,7 @@ _HOMES = {
     "inline_ptx": "_inline_ptx",
     "install": "runtime._install",
     "uninstall": "runtime._install",
+    "unroll": "_numba.folding.unroll",
     "jax_call": "interop.xla._call",
     "jit": "runtime._jit",
     "launch": "runtime._jit",
@@ -55,6 +57,7 @@ if TYPE_CHECKING:
     from numba_ext._errors import Error, LaunchError, LinkError
     from numba_ext._inline_ptx import inline_ptx
     from numba_ext._numba.constant_type import Constant
+    from numba_ext._numba.folding.unroll import unroll
     from numba_ext.aot._export import export
     from numba_ext.compiler._compile import compile
     from numba_ext.compiler.cache.records import Snapshot
@@ -97,12 +100,13 @@ def _extend_numba() -> None:
         scheduler.take_over_blocks()
         cuda_names.add_to_the_simulator()
     else:
-        from numba_ext._numba import faults
+        from numba_ext._numba import faults, front_passes
         from numba_ext._numba.repairs.hooks import apply_repairs
         from numba_ext.compiler.cache import records
 
         apply_repairs()
         faults.watch()
+        front_passes.add_passes()
         records.watch(_take_snapshot)
 
 

@@ -70,6 +70,14 @@ def chosen_lowering(function_ir: Any) -> Any:
     return build and build[1](function_ir.func_id.func, has_debug)
 
 
+def expect_long_functions() -> None:
+    """Within a build of ours, replace numba-cuda's quadratic steps for it and all later ones."""
+    if _build.get():
+        from numba_ext._numba.linear.steps import replace_steps
+
+        replace_steps(_build.get)
+
+
 def _start_lowering(context: Any, library: Any, fndesc: Any, function_ir: Any, **rest: Any) -> Any:
     chosen = chosen_lowering(function_ir) or lowering.CUDALower
     return chosen(context, library, fndesc, function_ir, **rest)
@@ -85,10 +93,8 @@ def _answering_for_the_build(get_current_device: Callable[[], Any]) -> Callable[
 
 def _watching_for_long_functions(interpret: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
     def interpret_any_length(interpreter: Any, bytecode: Any) -> Any:
-        if _build.get() and len(bytecode.func_id.code.co_code) >= _LONG_BYTECODE:
-            from numba_ext._numba.linear.steps import replace_steps
-
-            replace_steps(_build.get)
+        if len(bytecode.func_id.code.co_code) >= _LONG_BYTECODE:
+            expect_long_functions()
         return interpret(interpreter, bytecode)
 
     return interpret_any_length

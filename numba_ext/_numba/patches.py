@@ -83,6 +83,12 @@ class Patch(enum.Enum):
         Trigger.IMPORT,
         "It takes one helper for another with the same code, and ignores fastmath",
     )
+    FRONT_PASSES = (
+        "numba.cuda.compiler:CUDACompiler",
+        "define_pipelines",
+        Trigger.IMPORT,
+        "Constants are folded and loops unrolled before typing, in plain kernels too",
+    )
     NESTED_ARGUMENTS = (
         "numba.cuda.core.inline_closurecall",
         "_get_callee_args",

@@ -37,13 +37,18 @@ def compile_python(request: Request) -> Draft:
     # A kernel that infers a call also links it, and the link can then use what typing compiled.
     target = options.target(request.arch, links=True)
     capability = divmod(target.capability, 10)
+    function = request.function
+    if options.keep_float32:
+        from numba_ext._numba.float32.twins import in_float32
+
+        function = in_float32(function)
     with (
         inferring_for(target),
         building(capability, options),
         build_hooks.counting_launch_readers() as readers,
     ):
         result = frontend.compile_python(
-            request.function, request.arguments, request.returns, capability, options.for_lowering()
+            function, request.arguments, request.returns, capability, options.for_lowering()
         )
     link = [*options.link, *frontend.linked_by(result)]
     entry, modules = frontend.function_in(result), frontend.modules_in(result)
