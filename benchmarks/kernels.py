@@ -13,6 +13,7 @@ from pathlib import Path
 
 import cupy
 import numpy as np
+from careless_kernels import CARELESS
 from gpu_time import milliseconds
 from kernel_pairs import PAIRS
 from numba import cuda
@@ -20,6 +21,7 @@ from numba import cuda
 import numba_ext as nx
 
 MEAN_TARGET, WORST_TARGET, NUMBA_CUDA_TARGET = 1.05, 1.25, 1.03
+CARELESS_TARGET = 1.1
 
 
 def compile_cpp(folder):
@@ -39,12 +41,14 @@ def for_numba(array):
 
 def compare(name, module):
     """Return the times of ours, numba-cuda's and C++'s, and whether ours has C++'s result."""
-    function, grid, block, make, tolerance = PAIRS[name]
+    careless, pair_name = CARELESS.get(name, (None, name))
+    function, grid, block, make, tolerance = PAIRS[pair_name]
+    function = careless or function
     arguments, sizes = make()
     own = [for_numba(x) if isinstance(x, cupy.ndarray) else x for x in arguments]
     in_cpp = [np.int32(x) if isinstance(x, int) else x for x in (*arguments, *sizes)]
-    ours, plain = nx.jit(function)[grid, block], cuda.jit(function)[grid, block]
-    cpp = module.get_function(name)
+    ours = nx.jit(function, keep_float32=bool(careless))[grid, block]
+    plain, cpp = cuda.jit(function)[grid, block], module.get_function(pair_name)
     launches = [lambda: ours(*own), lambda: plain(*own), lambda: cpp(grid, block, tuple(in_cpp))]
 
     def result_of(launch):
@@ -68,25 +72,26 @@ def main(names):
     warnings.simplefilter("ignore")
     cupy.random.seed(0)
     print(cuda.get_current_device().name)
-    print(f"{'ms':22}{'ours':>8}{'numba-cuda':>12}{'C++':>8}{'ours/C++':>10}{'numba-cuda/C++':>16}")
+    print(f"{'ms':24}{'ours':>8}{'numba-cuda':>12}{'C++':>8}{'ours/C++':>10}{'numba-cuda/C++':>16}")
     ratios, missed = [], []
     with tempfile.TemporaryDirectory() as folder:
         module = compile_cpp(folder)
         for name in names:
             ours, plain, cpp, is_right = compare(name, module)
             print(
-                f"{name:22}{ours:8.3f}{plain:12.3f}{cpp:8.3f}{ours / cpp:10.2f}{plain / cpp:16.2f}"
+                f"{name:24}{ours:8.3f}{plain:12.3f}{cpp:8.3f}{ours / cpp:10.2f}{plain / cpp:16.2f}"
             )
-            ratios.append((max(ours / cpp, 1), max(plain / cpp, 1)))
+            ratios += [(max(ours / cpp, 1), max(plain / cpp, 1))] * (name in PAIRS)
+            target = WORST_TARGET if name in PAIRS else CARELESS_TARGET
             missed += [f"{name} is wrong"] * (not is_right)
-            missed += [f"{name} beside C++"] * (ours > WORST_TARGET * cpp)
+            missed += [f"{name} beside C++"] * (ours > target * cpp)
             missed += [f"{name} beside numba-cuda"] * (ours > NUMBA_CUDA_TARGET * plain)
-    our_mean, plain_mean = map(statistics.geometric_mean, zip(*ratios, strict=True))
-    print(f"{'geometric mean, counting a ratio below 1 as 1':50}{our_mean:10.3f}{plain_mean:16.2f}")
+    our_mean, plain_mean = map(statistics.geometric_mean, zip(*ratios or [(1, 1)], strict=True))
+    print(f"{'geometric mean, counting a ratio below 1 as 1':52}{our_mean:10.3f}{plain_mean:16.2f}")
     missed += ["the mean"] * (our_mean > MEAN_TARGET)
     print("missed:", "; ".join(missed) or "nothing")
     return bool(missed)
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:] or list(PAIRS)))
+    sys.exit(main(sys.argv[1:] or [*PAIRS, *CARELESS]))

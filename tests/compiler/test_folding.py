@@ -2,6 +2,7 @@
 
 import collections
 import enum
+import math
 import random
 import re
 
@@ -24,7 +25,7 @@ class Mode(enum.Enum):
 
 
 def defined(source):
-    exec(source, globals(), made := {})
+    exec(source, globals() | {"math": math}, made := {})
     return made["kernel"]
 
 
@@ -194,7 +195,7 @@ def test_folding_gives_what_run_time_does(expression):
 def random_loops(rng, depth=0, names=("n",), indent=" "):
     def value():
         operands = (rng.choice([*names, "t", "k", "x[0]", str(rng.randrange(4))]) for _ in range(2))
-        return f"({f' {rng.choice("+-^&|")} '.join(operands)})"
+        return f"({rng.choice('+-^&|').join(operands)})"
 
     for _ in range(rng.randint(1, 3)):
         kind, inner = rng.choice("ssstkiiuuuurj" if depth < 3 else "stkj"), indent + " "

@@ -45,7 +45,7 @@ class Caster:
         is_assignment = isinstance(statement, numba_ir.assign_types)
         is_wide = is_assignment and statement.target.name in self._wide
         wanted = [(x.variable, x.if_wide if is_wide else x.if_narrow) for x in its_uses]
-        source = statement.value if is_assignment else None
+        source: Any = statement.value if is_assignment else None
         operation = source.op if isinstance(source, numba_ir.expr_types) else None
         if operation == "phi":
             self._cast_on_edges(source, {variable.name: to for variable, to in wanted}, scope)

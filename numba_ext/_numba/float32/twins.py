@@ -81,7 +81,7 @@ class _Twins:
         self._made: dict[tuple[Any, bool], Any] = {}
 
     def replace_callees(self, function_ir: Any, argument_types: tuple[Type, ...]) -> None:
-        """Have a function name the twins of its device functions, whether it calls or passes them."""
+        """Put twins in place of the device functions that a function calls or passes on."""
         for statement in uses.statements_of(function_ir):
             if isinstance(statement, numba_ir.assign_types):
                 value = _named_by(statement.value, function_ir, argument_types)

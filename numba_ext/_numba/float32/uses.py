@@ -28,7 +28,7 @@ class Use(NamedTuple):
 
 
 def uses_in(statement: Any, typing: Typing) -> list[Use]:
-    """Return the operands that may need a cast. Those of a call are in the order of `operands_of`."""
+    """Return the operands that may need a cast: a call's in the order of `operands_of`."""
 
     def type_of(variable: Any) -> Type:
         return typing.variables[variable.name]

@@ -36,7 +36,7 @@ def is_dtype(value: object) -> bool:
 
 
 def is_plain(value: object) -> bool:
-    """Whether it is a value that constants are made of, and not a module, a function or an array."""
+    """Whether it is a value that constants are made of: not a module, a function or an array."""
     if isinstance(value, tuple):
         return all(map(is_plain, value))
     kinds = int | float | complex | str | enum.Enum | np.bool_ | np.integer | np.floating

@@ -172,7 +172,7 @@ class Evaluator:
             return own
         seen.add(name)
         source = definitions[0]
-        if isinstance(source, (*numba_ir.global_types, *numba_ir.freevar_types)):
+        if isinstance(source, numba_ir.global_types + numba_ir.freevar_types):
             return "" if is_plain(source.value) else str(source.name)
         if isinstance(source, numba_ir.var_types):
             return self._cause(source, known, seen) or own
