@@ -8,10 +8,12 @@ from numba_ext._device.inline_ptx import InlinePtx
 
 class _PicklablePtx(InlinePtx):
     def __reduce__(self) -> tuple[Any, ...]:
-        return inline_ptx, (self._template, self._returns(*self._arguments))
+        return inline_ptx, (self._template, self._returns(*self._arguments), self._simulate)
 
 
-def inline_ptx(template: str, signature: Any) -> Callable[..., Any]:
+def inline_ptx(
+    template: str, signature: Any, simulate: Callable[..., Any] | None = None
+) -> Callable[..., Any]:
     """Return a function that kernels can call, and that runs `template`.
 
     Parameters
@@ -21,5 +23,7 @@ def inline_ptx(template: str, signature: Any) -> Callable[..., Any]:
         It is treated as volatile, and as reading and writing memory.
     signature : str or Numba signature
         Of numbers and pointers. Return a tuple for several results, or ``void`` for none.
+    simulate : callable, optional
+        What the simulator calls in its place. Numbers are cast to the signature's types.
     """
-    return _PicklablePtx(template, signature)
+    return _PicklablePtx(template, signature, simulate)

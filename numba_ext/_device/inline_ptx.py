@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -68,8 +69,10 @@ def _translate(template: str, operand_count: int) -> str:
 
 
 class InlinePtx:
-    def __init__(self, template: str, signature: Any) -> None:
-        self._template = template
+    def __init__(self, template: str, signature: Any, simulate: Callable[..., Any] | None) -> None:
+        if simulate is not None and not callable(simulate):
+            raise TypeError(f"inline_ptx: simulate must be callable, got {simulate!r}")
+        self._template, self._simulate = template, simulate
         self._arguments, self._returns = fixed_calls.parse_prototype("inline_ptx", signature)
         is_tuple = isinstance(self._returns, types.BaseTuple)
         self._results = (
@@ -113,6 +116,16 @@ class InlinePtx:
         return self._returns, generate
 
     def __call__(self, *arguments: Any) -> Any:
-        if IN_SIMULATOR:
-            raise Error(f"the simulator cannot run PTX: {self._template}")
-        raise TypeError("inline PTX is device code; call it from a kernel")
+        if not IN_SIMULATOR:
+            raise TypeError("inline PTX is device code; call it from a kernel")
+        if self._simulate is None:
+            raise Error(
+                f"the simulator cannot run PTX: {self._template}\n"
+                "Give inline_ptx a Python stand-in with simulate="
+            )
+        wanted, returns = self._arguments, self._returns
+        return fixed_calls.simulate("inline_ptx", self._simulate, arguments, wanted, returns)
+
+    def _ingredients(self) -> tuple[object, ...]:
+        """Return what stands for it in the cache's key. The stand-in is never compiled."""
+        return "inline_ptx", self._template, self._arguments, self._returns

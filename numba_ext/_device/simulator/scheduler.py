@@ -5,7 +5,6 @@ what every thread waits for, and replaces it when the simulator is on.
 """
 
 import ctypes
-import sys
 import threading
 import time
 from collections.abc import Iterable
@@ -14,16 +13,17 @@ from typing import Any
 
 import numpy as np
 
+from numba_ext._device.simulator import shared_arrays
+from numba_ext._device.simulator.frames import is_being_debugged, source_line
 from numba_ext._errors import Error
 from numba_ext._numba.patches import Patch
+from numba_ext._numba.simulated_arrays import make_shared_arrays_as
 from numba_ext._numba.simulator import ThreadBase
 
 PATIENCE_SECONDS = 60.0
 """How long lanes wait for one that is still running, perhaps in an endless loop."""
 
 _BARRIER = "cuda.syncthreads"
-_INTERNAL_MODULES = ("numba_ext", "numba", "numba_cuda", "threading", "numpy")
-_DEBUGGERS = ("bdb", "pdb", "pydevd", "_pydevd_bundle")
 
 
 class _Aborted(BaseException):
@@ -41,20 +41,6 @@ def spell_lanes(lanes: Iterable[int], noun: str = "lane") -> str:
     ends = [lane for lane in ordered if lane + 1 not in ordered]
     runs = (str(a) if a == b else f"{a}-{b}" for a, b in zip(starts, ends, strict=True))
     return f"{noun}{'s' * (len(ordered) != 1)} {', '.join(runs)}"
-
-
-def _frames(frame: Any) -> Iterable[tuple[str, Any]]:
-    while frame is not None:
-        yield frame.f_globals.get("__name__", "").partition(".")[0], frame
-        frame = frame.f_back
-
-
-def source_line() -> str:
-    """Where the user's code called into ours."""
-    for package, frame in _frames(sys._getframe()):
-        if package not in _INTERNAL_MODULES:
-            return f"{frame.f_code.co_filename}:{frame.f_lineno}"
-    return "an unknown line"
 
 
 @dataclass
@@ -112,6 +98,8 @@ class _Block:
 
     def run(self, index: tuple[int, ...], *args: Any) -> None:
         self._index = list(index)
+        make_shared_arrays_as(shared_arrays.SharedArray)
+        shared_arrays.in_flight.clear()
         threads = [
             _Thread(lambda: self._function(*args), self, index, point, self._debug)
             for point in np.ndindex(*self._block_dim)
@@ -172,8 +160,7 @@ class _Block:
 
     def _check_patience(self) -> None:
         now = time.monotonic()
-        frames = sys._current_frames().values()
-        if any(package in _DEBUGGERS for frame in frames for package, _ in _frames(frame)):
+        if is_being_debugged():
             for meeting in self._meetings.values():
                 meeting.since = now
         elif any(

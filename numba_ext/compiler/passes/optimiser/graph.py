@@ -104,7 +104,10 @@ def order_of(value: Value) -> str | None:
 
 
 class Block:
-    """`end` is a jump, branch, switch, ret or unreachable. A branch's first target is for true."""
+    """`end` is a jump, branch, switch, ret or unreachable. A branch's first target is for true.
+
+    A jump's `data` says whether the loop that it closes is to be unrolled fully.
+    """
 
     __slots__ = (
         "end",

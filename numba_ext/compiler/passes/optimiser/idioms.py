@@ -1,9 +1,11 @@
-"""Recognising the sequences that numba-cuda emits for indexing, division and `range`.
+"""Recognising the sequences that numba-cuda emits for indexing, division, `range` and bfloat16.
 
 This runs straight after reading, while they are still exactly as it wrote them. A sequence that is
 not recognised stays as it is: slower, and right. In arithmetic, `data` tells whether numba-cuda set
 a flag, which it does for Python's operators and not for addresses.
 """
+
+import re
 
 from numba_ext.compiler.passes.optimiser.graph import Block, Graph, Value, integer
 
@@ -24,11 +26,14 @@ def recognise_idioms(graph: Graph) -> None:
                 _element(value)
             elif value.op == "inttoptr":
                 _displacement(value)
+        if "other" in ops:
+            block.values = [each for value in block.values for each in _widened_in_line(value)]
 
 
 _FLOOR_DIVISION = ["sdiv", "srem", "xor", "icmp", "icmp", "and"]
 _UNSIGNED_DIVISION = ["raw_udiv", "raw_urem", "store", "store"]
 _TRIP_COUNT = ["srem", "sub", "select", "icmp", "sdiv", "select", "add"]
+_BFLOAT16_TO_FLOAT = re.compile(r"____nv_bfloat16__ZNK13__nv_bfloat16cvfEv_\d+")
 
 
 def _compares(value: Value, predicate: str, left: Value, number: int) -> bool:
@@ -140,3 +145,19 @@ def _factors_of(offset: Value) -> list[Value]:
         left, right = map(_factors_of, offset.args)
         return left and right and left + right
     return offset.args[::-1] if _is_plain(offset, "mul") else []
+
+
+def _widened_in_line(call: Value) -> list[Value]:
+    """Return a shift for the call to C++ that makes a bfloat16 a float32, and any other as it is.
+
+    NVVM can then take the upper of two packed numbers with one mask.
+    """
+    if call.op != "other" or not _BFLOAT16_TO_FLOAT.fullmatch(call.data.name):
+        return [call]
+    (result, source), word, place = call.args, call.type, call.place
+    half = Value("load", source.type.pointee, [source], place=place)
+    low = Value("zext", word, [half], place=place)
+    high = Value("shl", word, [low, integer(32, 16)], place=place)
+    number = Value("bitcast", result.type.pointee, [high], place=place)
+    call.replacement = integer(32, 0)  # Its status
+    return [half, low, high, number, Value("store", None, [number, result], place=place)]

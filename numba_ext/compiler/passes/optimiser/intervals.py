@@ -132,6 +132,8 @@ class Intervals:
         if block.end.op == "branch":
             low, high = facts.of(block.end.args[0])
             targets = targets[1 - high : 2 - low]
+        elif block.end.op == "switch":
+            self.operands[block.end] = [facts.of(block.end.args[0])]
         self.edges[block] = targets
         for target in targets:
             if phis := [phi for phi in target.phis if phi.bits]:

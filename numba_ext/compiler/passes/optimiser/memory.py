@@ -6,8 +6,14 @@ from typing import Any
 
 from llvmlite import ir
 
+from numba_ext._device.accesses import Access
 from numba_ext.compiler.passes.optimiser.graph import Graph, Text, Value
-from numba_ext.compiler.passes.optimiser.waiting import is_atomic, may_wait
+from numba_ext.compiler.passes.optimiser.waiting import (
+    declared_access,
+    is_atomic,
+    is_load,
+    may_wait,
+)
 
 OWN, UNKNOWN = "own", "unknown"
 """The origins that are not parameters: local, shared or constant memory, and anything at all."""
@@ -17,8 +23,10 @@ _PASSING = frozenset(
     {"element", "displace", "getelementptr", "bitcast", "addrspacecast"}
     | {"phi", "select", "insertvalue", "extractvalue"}
 )
-# These touch only what they are given. numba-cuda's float16 functions have names with _nbst.
-_CONTAINED = re.compile(r"(llvm\.|__nv_|__nvvm_|_Z\w+_nbst).*|vprintf|(extract|insert)element")
+HALF_FUNCTIONS = r"_Z\w+_nbst|____nv_bfloat16__Z"
+"""How the names of numba-cuda's functions for 16-bit floats start."""
+# These touch only what they are given.
+_CONTAINED = re.compile(rf"(llvm\.|__nv_|__nvvm_|{HALF_FUNCTIONS}).*|vprintf")
 _MATHS = re.compile(r"(__nv_|llvm\.(?!nvvm\.)).*")
 _ORDERING = re.compile(r"\[|\b(call|fence|membar|nanosleep|cluster|griddepcontrol|volatile)\b")
 
@@ -69,15 +77,27 @@ class Memory:
         if op == "store":
             self.escaped |= self.origins_of(args[0])
             self.written |= self.origins_of(args[1]) or {UNKNOWN}
-        elif op == "load":
-            self.read |= self.origins_of(args[0]) or {UNKNOWN}
+        elif is_load(value):
+            self.read |= self._all_origins(args) or {UNKNOWN}
         elif is_atomic(value):
             self.written |= self._all_origins(args) or {UNKNOWN}
-        elif op not in _PASSING and op != "icmp":
+        elif access := declared_access(value):
+            self._note_access(access, args)
+        elif op not in _PASSING and op != "icmp" and not only_inspects(value):
             handed = self._all_origins(args)
             self.escaped |= handed
             is_open = op == "call" or (op == "other" and not _is_contained(value.data))
             self.is_contained &= not (is_open or UNKNOWN in handed)
+
+    def _note_access(self, access: Access, args: list[Value]) -> None:
+        addresses = [each for each in args if isinstance(each.type, ir.PointerType)]
+        is_copy = access is Access.COPY
+        if access is not Access.POLL:
+            self.written |= self._all_origins(addresses[:1]) or {UNKNOWN}
+        if access is Access.POLL or is_copy:
+            self.read |= self._all_origins(addresses[-1:]) or {UNKNOWN}
+        # Around these, a thread expects to see what others write, and they what it does.
+        self.is_contained &= access not in (Access.POLL, Access.ORDERED_UPDATE)
 
     def _all_origins(self, values: Iterable[Value]) -> Origins:
         return frozenset().union(*(self.origins_of(each) for each in values if not each.bits))
@@ -100,5 +120,15 @@ def _is_contained(text: Text) -> bool:
     return text.is_assembly or bool(_CONTAINED.fullmatch(text.name))
 
 
+def only_inspects(value: Value) -> bool:
+    """Whether it asks for an address's alignment or space, from which no pointer can be made."""
+    if value.op == "ptrtoint":
+        return value.bits <= 8
+    return value.op == "other" and value.data.name.startswith("llvm.nvvm.isspacep.")
+
+
 def synchronises(value: Value) -> bool:
-    return value.op == "other" and not _MATHS.fullmatch(value.data.name)
+    if value.op != "other" or only_inspects(value):
+        return False
+    is_streaming = declared_access(value) in (Access.LOAD, Access.STORE)
+    return not (is_streaming or _MATHS.fullmatch(value.data.name))

@@ -15,6 +15,7 @@ from numba_ext._numba.llvm_modules import edited
 from numba_ext.compiler.assumptions import SMALL, Assumptions, Writes, smallest_size
 from numba_ext.compiler.passes.optimiser import spans
 from numba_ext.compiler.passes.optimiser.extremes import share_terms
+from numba_ext.compiler.passes.optimiser.gathering import gather_loads, is_loader, is_vector_load
 from numba_ext.compiler.passes.optimiser.graph import Graph, Unsupported, Value, integer
 from numba_ext.compiler.passes.optimiser.guarding import guard_loops
 from numba_ext.compiler.passes.optimiser.idioms import recognise_idioms
@@ -24,6 +25,7 @@ from numba_ext.compiler.passes.optimiser.intervals import Intervals
 from numba_ext.compiler.passes.optimiser.loops import find_ranges, thread_branches
 from numba_ext.compiler.passes.optimiser.memory import OWN, UNKNOWN, Memory
 from numba_ext.compiler.passes.optimiser.reading import read
+from numba_ext.compiler.passes.optimiser.reductions import drop_unused_results
 from numba_ext.compiler.passes.optimiser.shared_arrays import wider_alignments
 from numba_ext.compiler.passes.optimiser.simplifying import simplify
 from numba_ext.compiler.passes.optimiser.symbols import REFERENCE, Symbols
@@ -66,6 +68,12 @@ class Program:
             if share_terms(graph):
                 simplify(graph)
             find_ranges(graph)
+            if any(map(is_vector_load, graph.values())):
+                if self._items and reference == self._entry:
+                    gather_loads(graph)
+                inline_calls(graph, reference, self._loader)
+                _tidy(graph)
+            drop_unused_results(graph)
             guard_loops(graph)
             self._graphs[reference] = graph, Memory(graph)
         return self._graphs[reference]
@@ -79,6 +87,8 @@ class Program:
 
     def _to_inline(self, reference: str, caller_has_lines: bool) -> Graph | None:
         function = self._symbols.globals[reference][0]
+        if is_loader(reference):
+            return None  # They stay whole until they have been gathered.
         if "noinline" in function.attributes or (
             "dbg" in function.metadata and not caller_has_lines
         ):
@@ -90,6 +100,11 @@ class Program:
         else:
             return None
         return self._callees[reference]
+
+    def _loader(self, reference: str) -> Graph | None:
+        if is_loader(reference) and reference not in self._callees:
+            self._callees[reference] = self._read(reference)
+        return self._callees[reference] if is_loader(reference) else None
 
     def _step_by_items(self) -> None:
         """Address a contiguous axis by items where numba-cuda, as for an iterator, uses its stride.

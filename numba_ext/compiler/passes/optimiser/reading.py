@@ -5,6 +5,7 @@ from typing import Any
 
 from llvmlite import ir
 
+from numba_ext._numba.loop_hints import is_unrolled_fully
 from numba_ext.compiler.passes.optimiser.graph import (
     BOOLEAN,
     Block,
@@ -19,6 +20,7 @@ from numba_ext.compiler.passes.optimiser.symbols import Scope, Symbols
 
 _INTEGER_OPS = {"add", "sub", "mul", "and", "or", "xor", "shl", "ashr", "lshr", "sdiv", "srem"}
 _FLOAT_OPS = {"fadd", "fsub", "fmul", "fdiv", "frem", "fneg", "fcmp", "select"}
+_PURE_OPS = {*_FLOAT_OPS, "extractelement", "insertelement"}
 # LLVM's two leave a zero divisor undefined, where the graph's do not.
 _UNGUARDED = {"udiv": "raw_udiv", "urem": "raw_urem"}
 _REGISTER = re.compile(r"llvm\.nvvm\.read\.ptx\.sreg\.(n?(?:tid|ctaid)\.[xyz]|laneid|warpsize)")
@@ -72,7 +74,7 @@ class _Reader:
     def _read_end(self, source: Any, value: Value) -> list[Block]:
         kind, operands = type(source), source.operands
         if kind is ir.Branch:
-            value.op, targets = "jump", operands
+            value.op, value.data, targets = "jump", is_unrolled_fully(source), operands
         elif kind is ir.ConditionalBranch:
             value.op, value.args, targets = "branch", [self._operand(operands[0])], operands[1:]
         elif kind is ir.SwitchInstr:
@@ -108,7 +110,8 @@ class _Reader:
         elif kind is ir.SelectInstr and operands[0].type != BOOLEAN:
             raise Unsupported("a select's condition is not a boolean")
         elif not (kind is ir.CastInstr or (kind is ir.SelectInstr and not source.flags)):
-            return self._read_as_text(source, value, "float" if op in _FLOAT_OPS else "other", op)
+            is_pure = op in _PURE_OPS and not any("*" in str(x.type) for x in operands)
+            return self._read_as_text(source, value, "float" if is_pure else "other", op)
         value.op, value.args = op, [self._operand(each) for each in operands]
         return None
 

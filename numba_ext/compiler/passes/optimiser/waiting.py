@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 
+from numba_ext._device.accesses import Access, access_of
 from numba_ext.compiler.passes.optimiser.graph import HAS_EFFECT, Block, Value
 
 _ATOMIC = re.compile(r"atomicrmw|cmpxchg|store atomic|llvm\.nvvm\.atomic\..*|___numba_atomic_.*")
@@ -15,8 +16,19 @@ Homes = Mapping[Value, Block]
 Inputs = frozenset[Value | str]
 
 
+def declared_access(value: Value) -> Access | None:
+    """Return what the PTX of one of our intrinsics does with its addresses, if it is such PTX."""
+    return access_of(value.data.name) if value.op == "other" and value.data.is_assembly else None
+
+
+def is_load(value: Value) -> bool:
+    return value.op == "load" or declared_access(value) is Access.LOAD
+
+
 def is_atomic(value: Value) -> bool:
-    return value.op == "other" and bool(_ATOMIC.fullmatch(value.data.name))
+    """Whether it is an atomic write that orders no other accesses."""
+    is_numbas = value.op == "other" and bool(_ATOMIC.fullmatch(value.data.name))
+    return is_numbas or declared_access(value) is Access.UPDATE
 
 
 def may_wait(header: Block) -> bool:
@@ -65,7 +77,7 @@ def _reads(header: Block, homes: Homes) -> dict[Value, Inputs]:
         for value in homes:
             if homes[value] is not header or value.op != "phi":
                 carried[value] = frozenset().union(*(carried.get(x, ()) for x in value.args))
-            own = [*(carried[value] or [_ONE_PLACE])] if value.op == "load" else []
+            own = [*(carried[value] or [_ONE_PLACE])] if is_load(value) else []
             own += [_ATOMICS] * is_atomic(value)
             inputs = frozenset(own).union(*(reads.get(x, ()) for x in value.args))
             has_grown |= inputs != reads.get(value)

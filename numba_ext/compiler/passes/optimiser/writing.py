@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 
 from llvmlite import ir
 
+from numba_ext._numba.loop_hints import UNROLL_FULLY
 from numba_ext.compiler.passes.optimiser.graph import HAS_EFFECT, Block, Graph, Place, Value
 from numba_ext.compiler.passes.optimiser.intervals import Intervals
 from numba_ext.compiler.passes.optimiser.layout import Stretch, lay_out
@@ -15,6 +16,7 @@ from numba_ext.compiler.passes.optimiser.spans import INT32, within
 
 _BINARY = ("sdiv", "srem", "raw_udiv", "raw_urem")
 _WIDEST_STORE = 16
+_KEEP_ROLLED = "llvm.loop.unroll.disable"
 
 
 class Nodes:
@@ -24,9 +26,9 @@ class Nodes:
         self._first, self._numbers = first, dict[Place, int]()
         self.lines: list[str] = []
 
-    def no_unrolling(self) -> str:
-        """Return what to attach to a loop's last branch to keep it rolled."""
-        hint = self._add('!{ !"llvm.loop.unroll.disable" }')
+    def loop_hint(self, name: str) -> str:
+        """Return what to attach to a loop's last branch to give NVVM a hint."""
+        hint = self._add(f'!{{ !"{name}" }}')
         return f", !llvm.loop !{self._add(f'distinct !{{ !{hint + 1}, !{hint} }}')}"
 
     def attachment(self, place: Place | None) -> str:
@@ -92,7 +94,10 @@ class Body:
                         yield from (line + attachment for line in forms.get(form, ()))
             *tests, end = (line + nodes.attachment(first.end.place) for line in self._ends[first])
             yield from tests
-            yield end + (nodes.no_unrolling() if first in rolled else "")
+            if first.end.op == "jump" and first.end.data:
+                yield end + nodes.loop_hint(UNROLL_FULLY)
+            else:
+                yield end + (nodes.loop_hint(_KEEP_ROLLED) if first in rolled else "")
 
     def _reference(self, value: Value, form: str) -> str:
         if value.op == "parameter" and form == FULL:

@@ -1,0 +1,42 @@
+"""The arrays that a kernel sees in numba-cuda's simulator."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from numba_ext._numba.api import IN_SIMULATOR
+
+if IN_SIMULATOR:
+    from numba.cuda.simulator import kernel, kernelapi
+
+
+def as_numpy(value: Any) -> Any:
+    """Return the NumPy array behind a kernel's argument or a view of one, or else `value`."""
+    value = value._item if isinstance(value, kernel.FakeWithinKernelCUDAArray) else value
+    return value._ary if isinstance(value, kernel.FakeCUDAArray) else value
+
+
+class _SharedMemory:
+    """One launch's `cuda.shared`. As in numba-cuda's own, each line of source has one array."""
+
+    def __init__(self, original: Any, kind: type[np.ndarray]) -> None:
+        self._original, self._kind = original, kind
+        self._arrays: dict[tuple[str, int], np.ndarray] = {}
+
+    def array(self, shape: Any, dtype: Any, alignment: int | None = None) -> np.ndarray:
+        if shape == 0:
+            return self._original.array(shape, dtype, alignment).view(self._kind)
+        caller = sys._getframe(1)
+        line = caller.f_code.co_filename, caller.f_lineno
+        if line not in self._arrays:
+            fresh = kernelapi.FakeCUDALocal().array(shape, dtype, alignment)
+            self._arrays.setdefault(line, fresh.view(self._kind))
+        return self._arrays[line]
+
+
+def make_shared_arrays_as(kind: type[np.ndarray]) -> None:
+    """Have the launch that is running make its shared arrays of this class."""
+    launch = kernel._get_kernel_context()
+    if not isinstance(launch._shared, _SharedMemory):
+        launch._shared = _SharedMemory(launch._shared, kind)
