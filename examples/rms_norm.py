@@ -12,37 +12,67 @@ from numba import cuda
 from numpy import float32
 
 import numba_ext as nx
-from numba_ext import block
+from numba_ext import block, memory
 
-THREADS, EPSILON = 128, 1e-6
+MOST_THREADS, EPSILON = 512, 1e-6
 ROWS, WIDTH, STEPS, RATE = 256, 192, 30, 0.3
+THREADS, PARTS, BLOCKS = 32, 2, 64
 
 
-@nx.jit
-def forward(x, weight, out, scales):
-    """One block for each row. `scales` keeps what the backward pass needs."""
-    row, width = cuda.blockIdx.x, x.shape[1]
-    total = float32(0)
-    for i in range(cuda.threadIdx.x, width, THREADS):
-        total += x[row, i] * x[row, i]
-    scale = float32(1 / math.sqrt(block.sum(total) / width + EPSILON))
-    for i in range(cuda.threadIdx.x, width, THREADS):
-        out[row, i] = x[row, i] * scale * weight[i]
+@nx.jit(keep_float32=True, launch_bounds=MOST_THREADS)
+def forward(x, weight, out, scales, parts: nx.Constant):
+    """One block for each row, in which each thread takes `parts` runs of 16 bytes.
+
+    `scales` keeps what the backward pass needs.
+    """
+    row, count = cuda.blockIdx.x, 16 // x.itemsize
+    first, step = count * cuda.threadIdx.x, count * cuda.blockDim.x
+    held, total = cuda.local.array((parts, count), float32), 0.0
+    for part in nx.unroll(range(parts)):
+        values = memory.load(x[row], first + part * step, count)
+        for i in range(count):
+            held[part, i] = values[i]
+            total += held[part, i] * held[part, i]
+    scale = 1 / math.sqrt(block.sum(total) / x.shape[1] + EPSILON)
+    for part in nx.unroll(range(parts)):
+        weights = memory.load(weight, first + part * step, count)
+        for i in range(count):
+            held[part, i] *= scale * weights[i]
+        memory.store(out[row], first + part * step, held[part])
     if cuda.threadIdx.x == 0:
         scales[row] = scale
 
 
-@nx.jit
-def backward(x, weight, scales, gradient, x_gradient, weight_gradient):
-    """Every block adds to `weight_gradient`, which starts as zeros."""
-    row, width = cuda.blockIdx.x, x.shape[1]
-    scale, total = scales[row], float32(0)
-    for i in range(cuda.threadIdx.x, width, THREADS):
-        total += gradient[row, i] * weight[i] * x[row, i]
-    shared_part = block.sum(total) * scale * scale / float32(width)
-    for i in range(cuda.threadIdx.x, width, THREADS):
-        x_gradient[row, i] = scale * (gradient[row, i] * weight[i] - x[row, i] * shared_part)
-        cuda.atomic.add(weight_gradient, i, gradient[row, i] * x[row, i] * scale)
+@nx.jit(keep_float32=True, launch_bounds=MOST_THREADS)
+def backward(x, weight, scales, gradient, x_gradient, shares, parts: nx.Constant):
+    """Each block takes many rows, and writes its share of the weight's gradient to `shares`."""
+    count = 16 // x.itemsize
+    first, step = count * cuda.threadIdx.x, count * cuda.blockDim.x
+    results = cuda.local.array(count, float32)
+    share = cuda.local.array((parts, count), float32)
+    share[:] = 0
+
+    def items_at(row, at):
+        values, slopes = memory.load(x[row], at, count), memory.load(gradient[row], at, count)
+        return values, slopes, memory.load(weight, at, count)
+
+    for row in range(cuda.blockIdx.x, len(x), cuda.gridDim.x):
+        scale, total = scales[row], 0.0
+        for part in nx.unroll(range(parts)):
+            values, slopes, weights = items_at(row, first + part * step)
+            for i in range(count):
+                term = scale * values[i] * slopes[i]
+                share[part, i] += term
+                total += term * weights[i]
+        mean = scale * scale * block.sum(total) / x.shape[1]
+        # The row is in the cache now, and three copies of it would not fit in registers.
+        for part in nx.unroll(range(parts)):
+            values, slopes, weights = items_at(row, first + part * step)
+            for i in range(count):
+                results[i] = scale * slopes[i] * weights[i] - mean * values[i]
+            memory.store(x_gradient[row], first + part * step, results)
+    for part in nx.unroll(range(parts)):
+        memory.store(shares[cuda.blockIdx.x], first + part * step, share[part])
 
 
 def loss_of(norm, parameters, x, y):
@@ -57,16 +87,16 @@ def train_with_pytorch(start, data):
         @staticmethod
         def forward(context, x, weight):
             out, scales = torch.empty_like(x), x.new_empty(len(x))
-            forward[len(x), THREADS](x, weight, out, scales)
+            forward[len(x), THREADS](x, weight, out, scales, PARTS)
             context.save_for_backward(x, weight, scales)
             return out
 
         @staticmethod
         def backward(context, gradient):
             x, weight, scales = context.saved_tensors
-            gradients = torch.empty_like(x), torch.zeros_like(weight)
-            backward[len(x), THREADS](x, weight, scales, gradient, *gradients)
-            return gradients
+            x_gradient, shares = torch.empty_like(x), x.new_empty(BLOCKS, WIDTH)
+            backward[BLOCKS, THREADS](x, weight, scales, gradient, x_gradient, shares, PARTS)
+            return x_gradient, shares.sum(0)
 
     def built_in(x, weight):
         return torch.nn.functional.rms_norm(x, weight.shape, weight, EPSILON)
@@ -90,17 +120,18 @@ def train_with_pytorch(start, data):
 def train_with_jax(start, data):
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # PyTorch shares the GPU.
     import jax
-    import jax.numpy as jnp
 
     def with_residuals(x, weight):
         shapes = (jax.ShapeDtypeStruct(shape, x.dtype) for shape in (x.shape, x.shape[:1]))
-        out, scales = nx.jax_call(forward[len(x), THREADS], x, weight, *shapes)
+        out, scales = nx.jax_call(forward[len(x), THREADS], x, weight, *shapes, PARTS)
         return out, (x, weight, scales)
 
     def pull_back(residuals, gradient):
-        x, weight, _ = residuals
-        outputs = jax.ShapeDtypeStruct(x.shape, x.dtype), cuda.InOut(jnp.zeros_like(weight))
-        return nx.jax_call(backward[len(x), THREADS], *residuals, gradient, *outputs)
+        x = residuals[0]
+        shapes = (jax.ShapeDtypeStruct(shape, x.dtype) for shape in (x.shape, (BLOCKS, WIDTH)))
+        launch = backward[BLOCKS, THREADS]
+        x_gradient, shares = nx.jax_call(launch, *residuals, gradient, *shapes, PARTS)
+        return x_gradient, shares.sum(0)
 
     rms_norm = jax.custom_vjp(lambda x, weight: with_residuals(x, weight)[0])
     rms_norm.defvjp(with_residuals, pull_back)
