@@ -44,13 +44,15 @@ class _FoldConstants(FunctionPass):
 
     def run_pass(self, state: Any) -> bool:
         # Arithmetic on Python's floats alone is done in float64 only if it is done now.
-        keeps_float32 = hasattr(state.func_id.func, FLOAT32_MODE)
-        need = needs.Need.ALL if keeps_float32 else needs.need_of(state.func_ir)
+        mode = getattr(state.func_id.func, FLOAT32_MODE, None)
+        need = needs.Need.ALL if mode else needs.need_of(state.func_ir)
         if need is needs.Need.NONE:
             return False
         from numba_ext._numba.folding.rewriting import fold
 
         fold(state.func_ir, state.args, only_sizes=need is needs.Need.SIZES)
+        if mode:
+            mode.hide_weak_types(state)
         return True
 
 

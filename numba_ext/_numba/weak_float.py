@@ -15,6 +15,10 @@ class WeakFloat(types.Float):
     def cast_python_value(self, value: Any) -> float:
         return float(value)
 
+    def can_convert_to(self, context: Any, other: Any) -> Any:
+        """For code that knows nothing of the mode, such as a collective that calls an `op`."""
+        return context.can_convert(types.float64, other)
+
 
 weak_float = WeakFloat()
 

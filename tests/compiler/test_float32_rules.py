@@ -124,6 +124,7 @@ NARROW = {
     "SERIES[n % 3] * x": f4(SERIES[N % 3]) * X,
     "PAIR.first * x + Pair(a * a, n).first": f4(0.1) * X + f4(A) * f4(A),
     "sum((x, x * x, x))": X + X * X + X,
+    "sum((x, 0.1, n)) * sum((x, x), 1)": (X + f4(0.1) + f4(N)) * (f4(1) + X + X),
     "t = 0.0\n for _ in range(3): t += x; t": in_thirds(f4(0), X),
     "t = 0\n for _ in range(3): t += x; t": in_thirds(f4(0), X),
     "t = 0\n for _ in range(3): t += a; x * t": X * in_thirds(f4(0), f4(A)),
@@ -142,7 +143,7 @@ NARROW = {
     "for_the_cpu(x)": X * f4(0.1),
     "jitable(x)": X * f4(0.1),
     "declared_narrow(a * a)": f4(A) * f4(A) * f4(0.1),
-    "tenths(x, n - n + 1)": X * f4(0.1),
+    "tenths(x, PAIR.second - 2)": X * f4(0.1),
     "relu(x) * x": X * X,
     "applied(scaled, x)": X * f4(0.1),
 }
@@ -175,6 +176,7 @@ WIDE = {
     "declared_wide(a * a)": A * A * 0.1,
     "tenths(a, n - n + 2)": A * 0.1 * 0.1,
     "applied(scaled, a)": A * 0.1,
+    "isinstance(a, float) and not isinstance(x, int)": True,
     "(a * a).conjugate()": A * A,
     "n * n // 3 % 1000 + (n << 20)": N * N // 3 % 1000 + (N << 20),
 }

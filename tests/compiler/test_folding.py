@@ -75,6 +75,41 @@ def test_a_literal_argument_sizes_an_array():
     assert out[0] == 9
 
 
+def test_a_parameter_that_is_not_annotated_is_compiled_once():
+    @cuda.jit(device=True)
+    def double(n):
+        return 2 * n
+
+    def kernel(x, count: nx.Constant):
+        for i in nx.unroll(range(count)):
+            x[i] = double(i) + double(count)
+
+    on_the_cpu(kernel, x := whole(3), 3)
+    assert x.tolist() == [6, 8, 10]
+    assert list(double.overloads) == [(types.int64,)]
+
+
+def test_an_arrays_dtype_keeps_its_attributes():
+    def kernel(x, value: nx.Constant):
+        dtype = x.dtype
+        x[0] = dtype.type(value) * 2
+
+    on_the_cpu(kernel, x := whole(1), 2.5)
+    assert x[0] == 4
+
+
+def test_an_inlined_function_takes_constants():
+    @cuda.jit(device=True, inline="always")
+    def pick(x, mode: nx.Constant):
+        return x[1] if mode[0] + 1 == 2 else x.no_such_thing
+
+    def kernel(x):
+        x[0] = pick(x, (1, 2))
+
+    on_the_cpu(kernel, x := whole(2))
+    assert x[0] == 2
+
+
 def test_sizes_alone_change_no_types():
     def kernel(out):
         value = 2**62 + 1

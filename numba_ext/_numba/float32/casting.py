@@ -4,6 +4,7 @@ import collections
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 from numba.cuda.core import postproc
 from numba.cuda.core.imputils import impl_ret_borrowed
 
@@ -55,10 +56,12 @@ class Caster:
                 source.func = body.constant(self._wide_twin(callee.dispatcher), source.loc)
         elif operation and isinstance(self._typing.calls.get(source), rules.Plan):
             operands = [self._as(variable, to, body) for variable, to in wanted]
-            if uses.kind_of(statement, self._typing) == rules.WHOLE_POWER and not is_wide:
+            _set_operands(source, operands)
+            kind = "" if is_wide else uses.kind_of(statement, self._typing)
+            if kind == rules.WHOLE_POWER:
                 statement.value = body.call(WHOLE_POWER, operands, source.loc)
-            else:
-                _set_operands(source, operands)
+            elif kind == rules.SUM and len(operands) == 1:
+                source.args.append(body.constant(np.float32(0), source.loc))
         else:
             casts = {variable.name: self._as(variable, to, body) for variable, to in wanted}
             return copied(statement, lambda variable: casts.get(variable.name, variable))

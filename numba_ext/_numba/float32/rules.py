@@ -43,6 +43,8 @@ COMPARISON = "comparison"
 """The kind of plan whose operands are all wide if any is."""
 WHOLE_POWER = "whole power"
 """The kind for an integer exponent, which Numba would take by way of float64."""
+SUM = "sum"
+"""The kind for the builtin, whose total would be float64 because it starts as an integer."""
 
 
 def plan_for(function: Any, given: Sequence[Type], resolve: Resolve) -> Any:
@@ -52,6 +54,8 @@ def plan_for(function: Any, given: Sequence[Type], resolve: Resolve) -> Any:
     if holds_items and _is_among(key, (*_MOVING, *_JOINING)):
         found = resolve(given)
         return found and Plan(found.return_type, given)
+    if key is sum and given and (plan := _sum(given, resolve)):
+        return plan
     if _is_arithmetic(key) and all(map(_is_operand, given)):
         return _arithmetic(key, given, resolve)
     return _any_call(function, given, resolve) if has_weak(*given) else resolve(given)
@@ -120,6 +124,16 @@ def _arithmetic(key: Any, given: Sequence[Type], resolve: Resolve) -> Any:
     if found.return_type == types.boolean and has_weak(*given) and not has_count:
         return Plan(types.boolean, weak, COMPARISON)
     return found
+
+
+def _sum(given: Sequence[Type], resolve: Resolve) -> Plan | None:
+    if has_wide(*given) or not (has_narrow(*given) or has_weak(*given)):
+        return None
+    weak = [widths.items_mapped(each, lambda x: weak_float if is_whole(x) else x) for each in given]
+    found = resolve(list(map(wide, weak)))
+    if has_narrow(*given):
+        return found and Plan(narrow(widths.weakened(found.return_type)), [*map(narrow, weak)], SUM)
+    return found and Plan(widths.weakened(found.return_type), weak, SUM)
 
 
 def _as_plan(wanted: Sequence[Type], resolve: Resolve) -> Plan | None:

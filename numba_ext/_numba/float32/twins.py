@@ -15,6 +15,7 @@ from numba_ext._numba.dispatch import DispatcherBase
 from numba_ext._numba.float32 import uses
 from numba_ext._numba.float32.casting import Caster
 from numba_ext._numba.float32.inference import infer
+from numba_ext._numba.float32.widths import wide
 from numba_ext._numba.folding.needs import NAMED_VALUES
 from numba_ext._numba.front_passes import FLOAT32_MODE
 from numba_ext._numba.registries import overloads_of
@@ -42,8 +43,12 @@ class _Mode:
         self.wide_parameters: dict[tuple[Type, ...], tuple[set[str], set[str]]] = {}
         """By signature: those that need all their bits if the result does not, and if it does."""
 
+    def hide_weak_types(self, state: Any) -> None:
+        """Until `insert_casts`. Numba's passes before it settle `isinstance(x, float)`."""
+        state.metadata[FLOAT32_MODE], state.args = state.args, tuple(map(wide, state.args))
+
     def insert_casts(self, state: Any) -> None:
-        function_ir = state.func_ir
+        function_ir, state.args = state.func_ir, state.metadata.pop(FLOAT32_MODE)
         self._twins.replace_callees(function_ir, state.args)
         typing = infer(state)
         found = {each: uses.uses_in(each, typing) for each in uses.statements_of(function_ir)}
@@ -97,8 +102,6 @@ class _Twins:
             items = list(map(self._in_place_of, value))
             is_same = all(item is each for item, each in zip(items, value, strict=True))
             return value if is_same else tuple_like(value, items)
-        if value is sum:
-            return self._twin(_sum, False)
         function = value.py_func if isinstance(value, DISPATCHERS) else value
         if not isinstance(function, FunctionType) or hasattr(function, FLOAT32_MODE):
             return value
@@ -132,14 +135,6 @@ class _PlainTwin(DispatcherBase):
 
     def _sibling(self) -> Self:
         return type(self)(self.py_func, self.targetoptions)
-
-
-def _sum(items: Any, start: Any = 0) -> Any:
-    """Stands for the builtin, whose total in Numba is float64 because it starts as an integer."""
-    total = start
-    for item in items:
-        total += item
-    return total
 
 
 def _is_jitable(function: Any) -> bool:

@@ -88,7 +88,8 @@ def _apply(function: Any, operands: Sequence[Any]) -> Any:
 
 def _compare(function: Any, left: Any, right: Any) -> Any:
     if function is operator.contains:
-        return right in left
+        # Python would search a range item by item for anything but an int.
+        return right in left if isinstance(right, int) or type(left) is not range else UNKNOWN
     is_identity = function in (operator.is_, operator.is_not)
     if is_identity and type(left) is not type(right):
         return not _EQUALITIES[function]

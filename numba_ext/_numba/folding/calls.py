@@ -10,11 +10,13 @@ from numba.cuda.descriptor import cuda_target
 
 from numba_ext._numba.api import Type, TypingError, cuda, types
 from numba_ext._numba.callables import function_type
+from numba_ext._numba.callees import DISPATCHERS
 from numba_ext._numba.constant_type import ConstantType
 from numba_ext._numba.folding.arithmetic import UNKNOWN, is_plain
 from numba_ext._numba.folding.evaluation import Evaluator, Known, argument_of
 from numba_ext._numba.folding.needs import allocates, constant_parameters_of, takes_constants
 from numba_ext._numba.statements import Body, Typed
+from numba_ext._numba.typed_ir import numba_ir
 
 
 def with_constants(call: Any, known: Known, evaluator: Evaluator, body: Body) -> None:
@@ -30,18 +32,28 @@ def with_constants(call: Any, known: Known, evaluator: Evaluator, body: Body) ->
         _require_size(callee, argument_of(call, 0, "shape"), known, evaluator, body)
     if allocates(callee) or takes_constants(callee):
         _replace_arguments(call, (), as_literal)
-    elif constants := constant_parameters_of(callee):
-        function: Any = callee.py_func  # type: ignore[union-attr]
+    elif isinstance(callee, DISPATCHERS):
+        _pass_to_device_function(call, callee, known, evaluator, body)
 
-        def as_constant(name: str | None, variable: Any) -> Any:
-            if name not in constants:
-                return variable
-            if not is_plain(value := known.get(variable.name, UNKNOWN)):
-                reason = evaluator.why_not_constant(variable, known)
-                raise TypingError(f"{function.__name__}: '{name}' {reason}", loc=call.loc)
+
+def _pass_to_device_function(
+    call: Any, callee: Any, known: Known, evaluator: Evaluator, body: Body
+) -> None:
+    constants = constant_parameters_of(callee)
+
+    def passed(name: str | None, variable: Any) -> Any:
+        value = known.get(variable.name, UNKNOWN)
+        if name in constants and not is_plain(value):
+            reason = evaluator.why_not_constant(variable, known)
+            raise TypingError(f"{callee.py_func.__name__}: '{name}' {reason}", loc=call.loc)
+        if name in constants:
             return body.constant(Typed(ConstantType(value)), call.loc)
+        if type(value) in (int, bool) and evaluator.is_computed(variable):
+            # Numba compiles a function again for each literal, with shared arrays of its own.
+            return body.temporary(numba_ir.Const(value, call.loc, use_literal_type=False), call.loc)
+        return variable
 
-        _replace_arguments(call, list(inspect.signature(function).parameters), as_constant)
+    _replace_arguments(call, list(inspect.signature(callee.py_func).parameters), passed)
 
 
 def _replace_arguments(call: Any, names: Sequence[str], replace: Callable[[Any, Any], Any]) -> None:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from numba_ext._numba.api import Type, TypingError, types
+from numba_ext._numba.constant_type import ConstantType
 from numba_ext._numba.folding import arithmetic
 from numba_ext._numba.folding.arithmetic import UNKNOWN, is_dtype, is_plain
 from numba_ext._numba.folding.needs import allocates, takes_constants
@@ -48,6 +49,8 @@ class Step:
 
 
 _PAST_THE_END = Step(None, False)
+_LOAD = "numba_ext.memory", "load"
+_COMPUTING = ("binop", "inplace_binop", "unary", "call", "pair_first")
 
 
 def is_erased(value: object) -> bool:
@@ -149,6 +152,22 @@ class Evaluator:
             raise TypingError(error.msg, loc=call.loc) from None
         return Unrolled(items)
 
+    def is_computed(self, variable: Any) -> bool:
+        """Whether a constant is one that Numba alone would not take for a literal."""
+        definitions = self._function_ir._definitions
+        pending, seen = [variable.name], {variable.name}
+        while pending:
+            for source in definitions[pending.pop()]:
+                if isinstance(source, numba_ir.var_types):
+                    pending += {source.name} - seen
+                    seen.add(source.name)
+                elif isinstance(source, numba_ir.arg_types):
+                    if not isinstance(self._argument_types[source.index], ConstantType):
+                        return False
+                elif not isinstance(source, numba_ir.expr_types) or source.op not in _COMPUTING:
+                    return False
+        return True
+
     def why_not_constant(self, variable: Any, known: Known) -> str:
         """Return the end of a message: what a variable depends on, and the remedy."""
         cause = self._cause(variable, known, set())
@@ -191,9 +210,6 @@ class Evaluator:
         cause = next(filter(None, (self._cause(x, known, seen) for x in operands)), own)
         is_item = source.op.endswith("getitem") and "." not in cause
         return f"{cause}[...]" if is_item else cause
-
-
-_LOAD = "numba_ext.memory", "load"
 
 
 def _from_type(numba_type: Type) -> Any:

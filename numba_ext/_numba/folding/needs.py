@@ -1,7 +1,7 @@
 """Telling, at a glance, how much of a function is to be folded."""
 
 import enum
-from collections.abc import Iterator
+from collections.abc import Iterable
 from types import ModuleType
 from typing import Any
 
@@ -24,9 +24,10 @@ class Need(enum.Enum):
 
 
 def need_of(function_ir: Any) -> Need:
-    calls = list(_calls_in(function_ir))
+    named, calls = _names_and_calls(function_ir)
+    # By name, since a function that has been inlined is no longer called.
     if _annotated(function_ir.func_id.func) or any(
-        callee is unroll or constant_parameters_of(callee) for callee, _ in calls
+        each is unroll or constant_parameters_of(each) for each in named
     ):
         return Need.ALL
     is_ours = capability_being_built_for()
@@ -59,8 +60,9 @@ def _annotated(function: Any) -> frozenset[str]:
     return constant_parameters(function)
 
 
-def _calls_in(function_ir: Any) -> Iterator[tuple[object, bool]]:
-    """Yield each callee that has a name, and whether its first argument is plainly integers."""
+def _names_and_calls(function_ir: Any) -> tuple[Iterable[object], list[tuple[object, bool]]]:
+    """Return all that is named, and each callee with whether its first argument is integers."""
+    calls = []
     named: dict[str, Any] = {}
     integers: set[str] = set()
     blocks = (block for _, block in sorted(function_ir.blocks.items()))
@@ -79,4 +81,5 @@ def _calls_in(function_ir: Any) -> Iterator[tuple[object, bool]]:
         elif value.op == "build_tuple" and all(item.name in integers for item in value.items):
             integers.add(target)
         elif value.op == "call" and callable(callee := named.get(value.func.name)):
-            yield callee, bool(value.args) and value.args[0].name in integers
+            calls.append((callee, bool(value.args) and value.args[0].name in integers))
+    return named.values(), calls

@@ -9,7 +9,7 @@ from numba.cuda.core import consts, postproc
 from numba_ext._numba import build_hooks
 from numba_ext._numba.api import Type, TypingError
 from numba_ext._numba.folding import calls
-from numba_ext._numba.folding.arithmetic import UNKNOWN, is_plain
+from numba_ext._numba.folding.arithmetic import UNKNOWN, is_dtype, is_plain
 from numba_ext._numba.folding.evaluation import Evaluator, Known, is_erased
 from numba_ext._numba.folding.flow import ONLY_IN_FOR, Flow, Place
 from numba_ext._numba.folding.needs import NAMED_VALUES
@@ -96,7 +96,9 @@ class _Writer:
         if is_erased(value):
             return None
         if is_plain(value):
-            if not isinstance(twin.value, NAMED_VALUES):
+            # An array's `dtype` has attributes that the constant would lack.
+            is_moved = isinstance(twin.value, numba_ir.var_types) or _operation(twin) == "getattr"
+            if not (isinstance(twin.value, NAMED_VALUES) or (is_moved and is_dtype(value))):
                 twin.value = source_of(value, twin.loc)
         elif any(map(is_erased, before.values())):
             raise TypingError(ONLY_IN_FOR, loc=statement.loc)
