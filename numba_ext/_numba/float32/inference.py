@@ -47,6 +47,7 @@ class _WeakContext:
 
     def __init__(self, context: Any) -> None:
         self._context = context
+        self._plans: dict[object, Any] = {}
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._context, name)
@@ -86,7 +87,14 @@ class _WeakContext:
             return self._context.resolve_function_type(function, tuple(given[: len(args)]), named)
 
         given = [*args, *keywords.values()]
-        return resolve(given) if mode_of(function) else rules.plan_for(function, given, resolve)
+        if mode_of(function):
+            return resolve(given)
+        if not all(isinstance(each, types.Type) for each in given):  # It has a constant index.
+            return rules.plan_for(function, given, resolve)
+        # Inference asks about each call several times, and an unrolled loop repeats them all.
+        if (key := (function, *keywords, *given)) not in self._plans:
+            self._plans[key] = rules.plan_for(function, given, resolve)
+        return self._plans[key]
 
     def resolve_setitem(self, target: Type, index: Type, value: Type) -> Any:
         return self._context.resolve_setitem(target, wide(index), wide(value))
