@@ -19,7 +19,7 @@ from gpu_time import milliseconds
 from numba import cuda
 
 import numba_ext as nx
-from numba_ext import block, warp
+from numba_ext import block, memory, warp
 
 BLOCK = int(sys.argv[1]) if __name__ == "__main__" and sys.argv[1:] else 256
 ROUNDS = 1000
@@ -125,13 +125,6 @@ def compare_loops(scope, operation, dtype, peers):
     return times[0], times[1], min(times[2:])
 
 
-load4 = nx.inline_ptx(
-    "ld.global.nc.v4.f32 {%0, %1, %2, %3}, [%4];", "UniTuple(float32, 4)(CPointer(float32))"
-)
-store4 = nx.inline_ptx(
-    "st.global.v4.f32 [%0], {%1, %2, %3, %4};",
-    "void(CPointer(float32), float32, float32, float32, float32)",
-)
 PIECES = 4
 """Loads of four numbers that each thread has in flight."""
 HELD = 4 * PIECES
@@ -142,7 +135,7 @@ def partial_sums(x, totals):
     """Each block sums a row."""
     row, total = x[cuda.blockIdx.x], np.float32(0)
     for piece in range(PIECES):
-        a, b, c, d = load4(row[4 * (piece * BLOCK + cuda.threadIdx.x) :])
+        a, b, c, d = memory.load(row, 4 * (piece * BLOCK + cuda.threadIdx.x), 4)
         total += (a + b) + (c + d)
     total = block.sum(total)
     if cuda.threadIdx.x == 0:
@@ -163,7 +156,7 @@ def softmax(x, out):
     row, thread, threads = cuda.blockIdx.x, cuda.threadIdx.x, cuda.blockDim.x
     held = cuda.local.array(HELD, np.float32)
     for piece in range(PIECES):
-        loaded = load4(x[row][4 * (piece * threads + thread) :])
+        loaded = memory.load(x[row], 4 * (piece * threads + thread), 4)
         for k in range(4):
             held[4 * piece + k] = loaded[k]
     peak, total = held[0], np.float32(0)
@@ -174,11 +167,10 @@ def softmax(x, out):
         held[k] = math.exp(held[k] - peak)
         total += held[k]
     scale = np.float32(1) / block.sum(total)
+    for k in range(HELD):
+        held[k] *= scale
     for piece in range(PIECES):
-        a, b, c, d = held[4 * piece], held[4 * piece + 1], held[4 * piece + 2], held[4 * piece + 3]
-        store4(
-            out[row][4 * (piece * threads + thread) :], a * scale, b * scale, c * scale, d * scale
-        )
+        memory.store(out[row], 4 * (piece * threads + thread), held[4 * piece : 4 * piece + 4])
 
 
 def compare_bandwidth():

@@ -14,6 +14,7 @@ _REDUCIBLE = re.compile(
     r"atom(?P<suffix>\.(relaxed|release)\.[\w.]*\.(add|min|max|and|or|xor)\.[\w.]+) \$0, "
     r"(?P<operands>\[\$1\], \$2;[^;]*)"
 )
+_HALF_LOOP = re.compile(r"\{.* add\.rn\.(?P<number>b?f16) .* atom(?P<suffix>\S+)\.cas\.b16 .*\}")
 _OPCODES = {"and_": "and", "or_": "or", "exchange": "exch", "compare_exchange": "cas"}
 # In float32, then rounded to nearest even. sm_75 has no instruction for either step.
 _ADD_BFLOAT16 = """.reg .b32 a, b; mov.b32 a, {0, seen}; mov.b32 b, {0, $2}; add.rn.f32 a, a, b;
@@ -63,8 +64,10 @@ def _access(form: Form, is_ordered: bool) -> str:
         return _loop(form, f"{operation}.{number} wanted, seen, $2;", is_ordered)
     if number == "bf16" and not form.is_from_sm_90:
         return _loop(form, _ADD_BFLOAT16, is_ordered)
+    if bits == "b16":  # See `without_loop`.
+        return _loop(form, f"add.rn.{number} wanted, seen, $2;", is_ordered)
     if operation == "add":
-        number = f"noftz.{number}" if bits == "b16" else number.replace("s", "u")
+        number = number.replace("s", "u")
     elif operation not in ("min", "max"):
         number = bits
     operands = "$2, $3" if operation == "compare_exchange" else "$2"
@@ -88,7 +91,16 @@ def _loop(form: Form, compute: str, is_ordered: bool) -> str:
     return " ".join(text.split())
 
 
-def as_reduction(assembly: str) -> str | None:
-    """Return an update as the `red` that leaves its result unset, or None if it has none."""
+def without_loop(assembly: str) -> str:
+    """Return a loop that adds 16-bit floats as one instruction, where PTX has one.
+
+    In a debug build, ptxas can crash on that instruction. A device function cannot tell whether it
+    will be part of one, so this is left to the optimiser, which never runs there.
+    """
+    return _HALF_LOOP.sub(r"atom\g<suffix>.add.noftz.\g<number> $0, [$1], $2;", assembly)
+
+
+def as_reduction(assembly: str) -> str:
+    """Return an update as the `red` that leaves its result unset, if it has such a form."""
     found = _REDUCIBLE.fullmatch(assembly)
-    return f"red{found['suffix']} {found['operands']}" if found else None
+    return f"red{found['suffix']} {found['operands']}" if found else assembly

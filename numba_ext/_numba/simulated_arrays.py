@@ -1,5 +1,6 @@
 """The arrays that a kernel sees in numba-cuda's simulator."""
 
+import itertools
 import sys
 from typing import Any
 
@@ -18,21 +19,23 @@ def as_numpy(value: Any) -> Any:
 
 
 class _SharedMemory:
-    """One launch's `cuda.shared`. As in numba-cuda's own, each line of source has one array."""
+    """One launch's `cuda.shared`. Each call in the source has one array."""
 
     def __init__(self, original: Any, kind: type[np.ndarray]) -> None:
         self._original, self._kind = original, kind
-        self._arrays: dict[tuple[str, int], np.ndarray] = {}
+        self._arrays: dict[object, np.ndarray] = {}
 
     def array(self, shape: Any, dtype: Any, alignment: int | None = None) -> np.ndarray:
+        # Alignment changes only speed, so a kernel that asks for it can run here.
         if shape == 0:
-            return self._original.array(shape, dtype, alignment).view(self._kind)
+            return self._original.array(shape, dtype).view(self._kind)
         caller = sys._getframe(1)
-        line = caller.f_code.co_filename, caller.f_lineno
-        if line not in self._arrays:
-            fresh = kernelapi.FakeCUDALocal().array(shape, dtype, alignment)
-            self._arrays.setdefault(line, fresh.view(self._kind))
-        return self._arrays[line]
+        positions = itertools.islice(caller.f_code.co_positions(), caller.f_lasti // 2, None)
+        call = caller.f_code.co_filename, next(positions)
+        if call not in self._arrays:
+            fresh = kernelapi.FakeCUDALocal().array(shape, dtype)
+            self._arrays.setdefault(call, fresh.view(self._kind))
+        return self._arrays[call]
 
 
 def make_shared_arrays_as(kind: type[np.ndarray]) -> None:

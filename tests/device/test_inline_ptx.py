@@ -1,3 +1,4 @@
+import operator
 import pickle
 
 import numpy as np
@@ -64,3 +65,42 @@ def test_bad_calls():
     nonsense = nx.inline_ptx("frobnicate;", "void()")
     with pytest.raises(nx.LinkError, match="frobnicate"):
         nx.compile(lambda: nonsense(), "void()")
+
+
+@pytest.mark.gpu
+@pytest.mark.simulator
+@pytest.mark.parametrize("jit", [cuda.jit, nx.jit])
+def test_a_stand_in_gives_what_the_ptx_does_after_pickling(jit):
+    add = nx.inline_ptx("add.u32 %0, %1, %2;", "uint32(uint32, uint32)", simulate=operator.add)
+    add = pickle.loads(pickle.dumps(add))
+
+    @jit
+    def kernel(x, out):
+        out[0] = add(x[0], 7)
+
+    out = np.zeros(1, np.int64)
+    kernel[1, 1](np.array([2**32 + 5]), out)
+    assert out[0] == 12
+
+
+@pytest.mark.simulator
+def test_the_simulator_asks_for_a_stand_in():
+    with pytest.raises(nx.Error, match=r"cannot run PTX(?s:.*)simulate="):
+        nx.jit(lambda: lane_plus(1))[1, 1]()
+
+
+def test_a_stand_in_must_be_callable():
+    with pytest.raises(TypeError, match="simulate must be callable, got 3"):
+        nx.inline_ptx("", "void()", simulate=3)
+
+
+def test_the_cache_key_has_the_template_and_signature_but_not_the_stand_in():
+    from numba_ext.compiler.cache.fingerprint import Fingerprint  # It fails in the simulator.
+
+    def key(*definition):
+        return Fingerprint(nx.inline_ptx(*definition)).digest
+
+    plain = key("mov.b32 %0, 1;", "int32()")
+    assert plain == key("mov.b32 %0, 1;", "int32()", lambda: 1)
+    assert plain != key("mov.b32 %0, 2;", "int32()")
+    assert plain != key("mov.b32 %0, 1;", "uint32()")

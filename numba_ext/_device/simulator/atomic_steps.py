@@ -93,7 +93,7 @@ def _note_poll(name: str, address: int, old: Any, new: Any) -> None:
         storage[key] = _Watch(new)
         return
     watch.repeats += 1
-    time.sleep(0.001 if watch.repeats > _EAGER_POLLS else 0)
+    time.sleep(0.0002 if watch.repeats > _EAGER_POLLS else 0)
     if watch.repeats > _EAGER_POLLS and time.monotonic() - watch.since > scheduler.PATIENCE_SECONDS:
         if not scheduler.is_being_debugged():
             raise Error(

@@ -37,9 +37,10 @@ class SharedArray(np.ndarray):
         super().__setitem__(key, _to_read(value))
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
-        if "out" in options:
-            options["out"] = tuple(map(_to_read, options["out"]))
-        return getattr(ufunc, method)(*map(_to_read, inputs), **options)
+        if outputs := options.get("out", ()):
+            options["out"] = tuple(map(_to_read, outputs))
+        result = getattr(ufunc, method)(*map(_to_read, inputs), **options)
+        return outputs[0] if len(outputs) == 1 else result
 
 
 def check_use(array: np.ndarray, verb: str, key: Any = ...) -> None:

@@ -14,6 +14,7 @@ from numba_ext._numba.api import types
 from numba_ext._numba.llvm_modules import edited
 from numba_ext.compiler.assumptions import SMALL, Assumptions, Writes, smallest_size
 from numba_ext.compiler.passes.optimiser import spans
+from numba_ext.compiler.passes.optimiser.atomics import shorten_atomics
 from numba_ext.compiler.passes.optimiser.extremes import share_terms
 from numba_ext.compiler.passes.optimiser.gathering import gather_loads, is_loader, is_vector_load
 from numba_ext.compiler.passes.optimiser.graph import Graph, Unsupported, Value, integer
@@ -25,7 +26,6 @@ from numba_ext.compiler.passes.optimiser.intervals import Intervals
 from numba_ext.compiler.passes.optimiser.loops import find_ranges, thread_branches
 from numba_ext.compiler.passes.optimiser.memory import OWN, UNKNOWN, Memory
 from numba_ext.compiler.passes.optimiser.reading import read
-from numba_ext.compiler.passes.optimiser.reductions import drop_unused_results
 from numba_ext.compiler.passes.optimiser.shared_arrays import wider_alignments
 from numba_ext.compiler.passes.optimiser.simplifying import simplify
 from numba_ext.compiler.passes.optimiser.symbols import REFERENCE, Symbols
@@ -73,7 +73,7 @@ class Program:
                     gather_loads(graph)
                 inline_calls(graph, reference, self._loader)
                 _tidy(graph)
-            drop_unused_results(graph)
+            shorten_atomics(graph)
             guard_loops(graph)
             self._graphs[reference] = graph, Memory(graph)
         return self._graphs[reference]

@@ -37,6 +37,9 @@ def _fold(graph: Graph) -> bool:
         kept = []
         for value in block.values:
             value.args = args = [each.latest() for each in value.args]
+            if value.op == "in_range" and args[0].op != "phi":  # Its loop no longer goes round.
+                value.op, value.data = "icmp", "sgt"
+                value.args = args = [args[0], integer(args[0].bits, 0)]
             if value.op in _SHARED and value.bits:
                 value.replacement = _simpler(value)
                 if value.replacement is None:
