@@ -69,7 +69,7 @@ class _Copy:
     def allows(self, width: int) -> Value:
         """Whether the target is made of aligned pieces of `width` bytes, as is the source."""
         emit, builder, size = self._emit, self._emit.builder, LONG(self._item_size)
-        steps, tests = [], []
+        steps, tests = list[Value](), list[Value]()
         for each in self._source, self._target:
             steps += builder.zext(accesses.low_bits(emit, each.data), LONG), each.row_stride
             if width > self._item_size:
@@ -101,7 +101,7 @@ class _Copy:
             start = builder.select(is_there, source.address(emit, row, column), source.data)
             end = target.address(emit, row, column)
             for offset in range(0, items * self._item_size, width):  # An item may be several.
-                move(*(builder.gep(x, [LONG(offset)]) for x in (end, start)), size)
+                move(builder.gep(end, [LONG(offset)]), builder.gep(start, [LONG(offset)]), size)
 
     def in_background(self, width: int, target: Value, source: Value, size: Value) -> None:
         emit, cache = self._emit, "cg" if width == item_bits.WIDEST else "ca"

@@ -22,7 +22,7 @@ from numba_ext.compiler.assumptions import Variant
 SCAN = tools.ROOT / "examples" / "scan.py"
 
 
-@pytest.mark.parametrize("variant", [Variant.DISJOINT, Variant.UNOPTIMISED], ids=lambda x: x.name)
+@pytest.mark.parametrize("variant", sorted({*Variant} - {Variant.SMALL}), ids=lambda x: x.name)
 @pytest.mark.parametrize(
     ("dtype", "count"),
     [("bool", 3), ("int8", 16), ("uint16", 6), ("float32", 8), ("int64", 3), ("complex64", 2)],
