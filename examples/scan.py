@@ -30,13 +30,13 @@ def sum_before(states, sums, tile):
     """Add up the earlier tiles, one to a thread, back to the nearest that has its running sum."""
     thread, total = cuda.threadIdx.x, 0
     for last in range(tile - 1, -1, -THREADS):
-        other, state, found = last - thread, NOTHING, np.int32(0)
+        other, state, found = last - thread, NOTHING, 0
         if other >= 0:
             while state == NOTHING:
                 state = atomic.load(states, other, order="acquire")
             found = sums[other, state - 1]
-        nearest = block.min(thread if state == RUNNING_SUM else np.int32(THREADS))
-        total += block.sum(found if thread <= nearest else np.int32(0))
+        nearest = block.min(thread if state == RUNNING_SUM else THREADS)
+        total += block.sum(found if thread <= nearest else 0)
         if nearest < THREADS:
             break
     return total
@@ -54,7 +54,7 @@ def scan(x, out, states, sums):
 
     # Each warp scans a stretch of the tile, 32 neighbouring vectors at a time.
     start = tile * TILE + (cuda.threadIdx.x - lane) * HELD + lane * VECTOR
-    held, in_warp = cuda.local.array((PIECES, VECTOR), np.int32), np.int32(0)
+    held, in_warp = cuda.local.array((PIECES, VECTOR), np.int32), 0
     for piece in range(PIECES):
         running = 0
         for i, item in enumerate(memory.load(x, start + piece * 32 * VECTOR, VECTOR)):
@@ -67,7 +67,7 @@ def scan(x, out, states, sums):
             held[piece, i] += in_warp + up_to_here - own
         in_warp = warp.shfl(held[piece, VECTOR - 1], 31)
 
-    in_block = block.inclusive_scan(in_warp if lane == 0 else np.int32(0))
+    in_block = block.inclusive_scan(in_warp if lane == 0 else 0)
     publish(states, sums, tile, OWN_SUM, in_block)
     earlier = sum_before(states, sums, tile)
     publish(states, sums, tile, RUNNING_SUM, earlier + in_block)

@@ -63,8 +63,11 @@ class _Matrix(NamedTuple):
 
 
 class _Copy:
-    def __init__(self, emit: Emitter, source: _Matrix, target: _Matrix, item_size: int) -> None:
+    def __init__(
+        self, emit: Emitter, source: _Matrix, target: _Matrix, item_size: int, is_shared: Value
+    ) -> None:
         self._emit, self._source, self._target, self._item_size = emit, source, target, item_size
+        self._is_shared = is_shared
 
     def allows(self, width: int) -> Value:
         """Whether the target is made of aligned pieces of `width` bytes, as is the source."""
@@ -87,7 +90,9 @@ class _Copy:
         # Shared memory is small, so 32 bits can count its pieces.
         in_row = builder.udiv(builder.trunc(target.columns, WORD), WORD(items))
         pieces = builder.mul(builder.trunc(target.rows, WORD), in_row)
-        thread, threads = _place_in_block(emit)
+        # Any other target may be the thread's own, so each thread fills all of it.
+        alone = zip(_place_in_block(emit), (WORD(0), WORD(1)), strict=True)
+        thread, threads = (builder.select(self._is_shared, *each) for each in alone)
         with cgutils.for_range_slice(builder, thread, pieces, threads, WORD) as (piece, _):
             row = builder.zext(builder.udiv(piece, in_row), LONG)
             column = builder.zext(builder.mul(builder.urem(piece, in_row), WORD(items)), LONG)
@@ -145,8 +150,10 @@ def type_copy(source: Type, target: Type) -> tuple[Type, Generator]:
     def generate(emit: Emitter, read: Value, written: Value) -> None:
         builder, size = emit.builder, item_bits.item_size(emit, source.dtype)
         start, end = _Matrix.of(emit, source, read), _Matrix.of(emit, target, written)
-        _require_shared(emit, end.data)
-        copy, done = _Copy(emit, start, end, size), builder.append_basic_block("copied")
+        # The type cannot tell, and NVVM folds the test.
+        is_shared = accesses.is_in(emit, "shared", end.data)
+        emit.raise_if_debugging(builder.not_(is_shared), ValueError, NOT_SHARED)
+        copy, done = _Copy(emit, start, end, size, is_shared), builder.append_basic_block("copied")
         is_global = accesses.is_in(emit, "global", start.data)
 
         def attempt(width: int, move: Callable[..., None]) -> None:
@@ -158,10 +165,10 @@ def type_copy(source: Type, target: Type) -> tuple[Type, Generator]:
         part = item_bits.part_bits(emit, source.dtype).width // 8
         part = part if source.aligned and target.aligned else 1
         with builder.if_else(emit.architecture_at_least(_FIRST_ARCHITECTURE)) as (new, old):
-            with new, builder.if_then(is_global):
+            with new, builder.if_then(builder.and_(is_global, is_shared)):
                 attempt(item_bits.WIDEST, copy.in_background)
                 attempt(max(part, _NARROWEST_ASYNC), copy.in_background)
-            with old:
+            with old, builder.if_then(is_shared):
                 attempt(item_bits.WIDEST, copy.through_registers)
         copy.share_out(part, functools.partial(copy.through_registers, part))
         builder.branch(done)
@@ -169,14 +176,6 @@ def type_copy(source: Type, target: Type) -> tuple[Type, Generator]:
         _from_sm_80(emit, "cp.async.commit_group;")
 
     return types.none, generate
-
-
-def _require_shared(emit: Emitter, address: Value) -> None:
-    """Stop the kernel for any other target. Its type cannot tell, and NVVM folds the test."""
-    is_elsewhere = emit.builder.not_(accesses.is_in(emit, "shared", address))
-    emit.raise_if_debugging(is_elsewhere, ValueError, NOT_SHARED)
-    with emit.builder.if_then(is_elsewhere):
-        emit.call("llvm.trap", ir.VoidType())
 
 
 def _from_sm_80(emit: Emitter, text: str) -> None:

@@ -152,3 +152,18 @@ def test_the_simulator_reports_what_a_gpu_would_not(kernel, message, monkeypatch
     monkeypatch.setattr(scheduler, "PATIENCE_SECONDS", 0.3 if "finds" in message else 60)
     with pytest.raises(nx.Error, match=message):
         nx.jit(kernel)[2, 4](np.zeros(4))
+
+
+@pytest.mark.gpu
+def test_a_target_elsewhere_is_still_filled_without_debug():
+    @nx.jit
+    def kernel(x, copy, out):
+        own = cuda.local.array(6, np.int32)
+        memory.copy_async(x, own)
+        memory.copy_async(x, copy)
+        memory.wait()
+        out[cuda.threadIdx.x] = own[5 - cuda.threadIdx.x]
+
+    copy, out = np.ones((2, 6), np.int32)
+    kernel[1, 6](np.arange(1, 5, dtype=np.int32), copy, out)
+    assert copy.tolist() == out[::-1].tolist() == [1, 2, 3, 4, 0, 0]
