@@ -32,6 +32,10 @@ class PlainKernel(NamedTuple):
     modules: list[ir.Module]
     items: list[object]
     launch_bounds: Any
+    unlink: Callable[[object], None]
+    """Keeps one of the items from the linker."""
+    set_launch_bounds: Callable[[], None]
+    """Sets them as numba-cuda would have."""
 
 
 def take_over_links(kind: type, link: Callable[[PlainLink], tuple[bytes, str]]) -> None:
@@ -55,7 +59,7 @@ def take_over_links(kind: type, link: Callable[[PlainLink], tuple[bytes, str]]) 
     Patch.LINK.wrap(diverting)
 
 
-def take_over_launch_bounds(kind: type, finish: Callable[[PlainKernel], object]) -> None:
+def take_over_launch_bounds(kind: Any, finish: Callable[[PlainKernel], object]) -> None:
     """Have `finish` set the launch bounds of every kernel that links an item of `kind`."""
 
     def noting(finalize: Callable[[Any], None]) -> Callable[[Any], None]:
@@ -74,7 +78,9 @@ def take_over_launch_bounds(kind: type, finish: Callable[[PlainKernel], object])
                 set_launch_bounds(kernel, launch_bounds)
                 return
             modules, items = list(dict.fromkeys(library.modules)), _items_of(library, kind)
-            finish(PlainKernel(_title(library), kernel, modules, items, launch_bounds))
+            as_usual = functools.partial(set_launch_bounds, kernel, launch_bounds)
+            actions = library._linking_files.remove, as_usual
+            finish(PlainKernel(_title(library), kernel, modules, items, launch_bounds, *actions))
 
         return set_either_way
 
