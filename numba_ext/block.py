@@ -1,4 +1,4 @@
-"""Reductions and scans across a thread block, for ``@cuda.jit`` and ``@nx.jit`` kernels.
+"""Reductions, scans and sorting across a thread block, for ``@cuda.jit`` and ``@nx.jit`` kernels.
 
 Every thread of the block must make the same call. Threads count with x fastest, then y, then z.
 The values and operators are those of `numba_ext.warp`. Each call brings its own shared memory,
@@ -12,8 +12,9 @@ from typing import Any, TypeVar
 from numba_ext._device.collectives import across_block as _across_block
 from numba_ext._device.collectives.collective import Collective as _Collective
 from numba_ext._device.intrinsics import public as _public
+from numba_ext._device.sorting import block_sort as _block_sort
 
-__all__ = ["exclusive_scan", "inclusive_scan", "max", "min", "reduce", "sum"]
+__all__ = ["exclusive_scan", "inclusive_scan", "max", "min", "reduce", "sort", "sum"]
 
 _T = TypeVar("_T")
 
@@ -59,3 +60,14 @@ def inclusive_scan(value: _T, op: Any = _operator.add) -> _T:
 def exclusive_scan(value: _T, op: Any = _operator.add, initial: Any = 0) -> _T:
     """Combine `initial` and the values of the threads before the caller."""
     return _EXCLUSIVE.simulate(value, op, initial)
+
+
+@_public("block", _block_sort.typer)
+def sort(keys: Any, values: Any = None, descending: bool = False) -> None:
+    """Sort the keys of all threads in place, and move the values with them.
+
+    Both are local arrays of one length, and thread 0's items come first. Equal keys keep their
+    order, and NaN comes last, in either direction. The kernel's `launch_bounds`, or else 1,024
+    threads, size the shared memory that it takes.
+    """
+    _block_sort.simulate(keys, values, descending)

@@ -1,11 +1,12 @@
 """Routines that a whole block calls, and giving their kernel one block size and scratch area.
 
 A device function is compiled once for all its callers, so only the finished kernel can settle
-these. Our pipeline has a pass for it, and plain kernels get there through a patch.
+these. Our pipeline has a pass for it, and plain kernels get there through a patch. So does
+code that takes any block, but must be written for the largest.
 """
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, Self
 
 from llvmlite import ir
 
@@ -18,9 +19,11 @@ from numba_ext._numba.api import Value, cgutils
 READ_DYNAMIC_SIZE = "mov.u32 $0, %dynamic_smem_size;"
 """How numba-cuda, and the scratch area, ask for the size of dynamic shared memory."""
 
+MAX_STATIC = 48 << 10
+"""The bytes of shared memory that a kernel may declare."""
+
 _SCRATCH = "__nx_scratch_of_a_python_kernel"
 _ALIGNMENT = 16
-_MAX_STATIC = 48 << 10
 
 
 class BlockRoutine:
@@ -34,10 +37,42 @@ class BlockRoutine:
     """The shared memory it needs. Nothing is kept there between calls, so all routines share it."""
 
 
+class LateFunction:
+    """A request for a function that only the finished kernel can define.
+
+    It reaches the kernel as an item to link, and is taken out again there.
+    """
+
+    @classmethod
+    def define(
+        cls, title: str, wanted: Sequence[Self], modules: Sequence[ir.Module], bound: int | None
+    ) -> None:
+        """Define them in the first module, for blocks of up to `bound` threads if that is given."""
+        raise NotImplementedError
+
+
 def scratch(emit: Emitter) -> Value:
     """Return the address of the block's scratch area, from a function that `fit` defines."""
-    plain_kernels.take_over_launch_bounds(BlockRoutine, _fit_plain_kernel)
+    _finish_plain_kernels_too()
     return emit.call(_SCRATCH, cgutils.voidptr_t)
+
+
+def request(emit: Emitter, function: LateFunction) -> None:
+    """Have `function` defined in every kernel that reaches this code."""
+    _finish_plain_kernels_too()
+    emit.link(function)
+
+
+def define_late_functions(
+    title: str, items: Sequence[object], modules: Sequence[ir.Module], bounds: Any
+) -> list[LateFunction]:
+    """Define those among `items` in the first module, and return them: they are not to link."""
+    late = [item for item in items if isinstance(item, LateFunction)]
+    limits = [routine.threads for routine in routines_among(items)] or _as_tuple(bounds)
+    for kind in dict.fromkeys(map(type, late)):
+        wanted = [each for each in late if type(each) is kind]
+        kind.define(title, wanted, modules, limits[0] if limits else None)
+    return late
 
 
 def routines_among(items: Iterable[object]) -> list[BlockRoutine]:
@@ -51,7 +86,7 @@ def scratch_bytes(routines: Iterable[BlockRoutine]) -> int:
 
 def fits_in_static(routines: Iterable[BlockRoutine], modules: Iterable[ir.Module]) -> bool:
     """Whether static shared memory has room for the scratch area beside the modules' arrays."""
-    return _static_bytes(routines, modules) <= _MAX_STATIC
+    return _static_bytes(routines, modules) <= MAX_STATIC
 
 
 def fit(
@@ -69,6 +104,20 @@ def fit(
     return LaunchNeeds(first.threads, reserved, first.owner, first.feature)
 
 
+def _finish_plain_kernels_too() -> None:
+    plain_kernels.take_over_launch_bounds((BlockRoutine, LateFunction), _finish_plain_kernel)
+
+
+def _finish_plain_kernel(kernel: plain_kernels.PlainKernel) -> None:
+    modules = list(dict.fromkeys([kernel.entry.module, *kernel.modules]))
+    for item in define_late_functions(kernel.title, kernel.items, modules, kernel.launch_bounds):
+        kernel.unlink(item)
+    if routines_among(kernel.items):
+        _fit_plain_kernel(kernel)
+    else:
+        kernel.set_launch_bounds()
+
+
 def _fit_plain_kernel(kernel: plain_kernels.PlainKernel) -> None:
     """Do `fit` for a plain kernel, and raise if static shared memory cannot hold its scratch area.
 
@@ -77,13 +126,17 @@ def _fit_plain_kernel(kernel: plain_kernels.PlainKernel) -> None:
     routines = routines_among(kernel.items)
     static = _static_bytes(routines, kernel.modules)
     fit(kernel.title, kernel.entry, routines, kernel.launch_bounds, is_static=True)
-    if static > _MAX_STATIC:
+    if static > MAX_STATIC:
         largest = max(routines, key=lambda each: each.scratch_bytes)
         raise Error(
             f"{kernel.title} needs {static:,} B of shared memory, {scratch_bytes(routines):,} B of "
-            f"it for {largest.owner}; cuda.jit allows {_MAX_STATIC:,}. Use nx.jit, which allows "
+            f"it for {largest.owner}; cuda.jit allows {MAX_STATIC:,}. Use nx.jit, which allows "
             "all that the GPU has."
         )
+
+
+def _as_tuple(bounds: Any) -> tuple[int, ...]:
+    return (bounds,) if isinstance(bounds, int) else tuple(bounds or ())
 
 
 def _static_bytes(routines: Iterable[BlockRoutine], modules: Iterable[ir.Module]) -> int:
@@ -104,7 +157,7 @@ def _require_block(title: str, kernel: ir.Function, routine: BlockRoutine, bound
 
     PTX allows no upper bound beside this, so the one in `bounds` is only checked.
     """
-    most, *others = (bounds,) if isinstance(bounds, int) else bounds or (routine.threads,)
+    most, *others = _as_tuple(bounds) or (routine.threads,)
     if most < routine.threads:
         raise Error(
             f"{title} has launch_bounds={most}, but {routine.owner} needs {routine.threads} "

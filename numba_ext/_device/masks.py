@@ -52,7 +52,7 @@ type_rank = _reading_mask(_count_below)
 
 @on_device(_reading_mask(_highest))
 def last(mask: int) -> int:
-    return (mask & FULL_MASK).bit_length() - 1
+    return (int(mask) & FULL_MASK).bit_length() - 1
 
 
 def _read_lane(emit: Emitter) -> Value:

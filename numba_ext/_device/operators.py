@@ -122,17 +122,21 @@ def _beats(emit: Emitter, name: str, one: Part, other: Part) -> Value:
     return builder.and_(builder.fcmp_unordered(comparison, a, b), builder.fcmp_ordered("ord", a, a))
 
 
-def _pick_in_order(emit: Emitter, name: str, kind: Type, left: Value, right: Value) -> Value:
-    """Return the lesser or greater of two tuples, compared as in Python. A tie keeps the left."""
-    builder, takes_right = emit.builder, BIT(0)
+def takes_right(emit: Emitter, name: str, kind: Type, left: Value, right: Value) -> Value:
+    """Whether `right` is strictly the better minimum or maximum, as Python compares tuples."""
+    builder, is_better = emit.builder, BIT(0)
     pairs = zip(values.parts(emit, kind, left), values.parts(emit, kind, right), strict=True)
     for old, new in reversed(list(pairs)):
-        later_decides = builder.and_(builder.not_(_beats(emit, name, old, new)), takes_right)
-        takes_right = builder.or_(_beats(emit, name, new, old), later_decides)
-    return builder.select(takes_right, right, left)
+        later_decides = builder.and_(builder.not_(_beats(emit, name, old, new)), is_better)
+        is_better = builder.or_(_beats(emit, name, new, old), later_decides)
+    return is_better
 
 
-def _is_ordered_pick(op: Type, value: Type) -> bool:
+def _pick_in_order(emit: Emitter, name: str, kind: Type, left: Value, right: Value) -> Value:
+    return emit.builder.select(takes_right(emit, name, kind, left, right), right, left)
+
+
+def is_ordered_pick(op: Type, value: Type) -> bool:
     return builtin_name(op) in EXTREMES and values.children(value) is not None
 
 
@@ -141,7 +145,7 @@ def _type_combine(op: Type, value: Type, _: Type) -> tuple[Type, Generator]:
 
     def generate(emit: Emitter, _: Value, left: Value, right: Value) -> Value:
         if name := builtin_name(op):
-            apply = _pick_in_order if _is_ordered_pick(op, value) else _apply_by_item
+            apply = _pick_in_order if is_ordered_pick(op, value) else _apply_by_item
             return apply(emit, name, value, left, right)
         operands = [
             emit.cast(x, value, to) for x, to in zip((left, right), signature.args, strict=False)
@@ -159,7 +163,7 @@ def combine(op: Callable[[T, T], Any], left: T, right: T) -> T:
     name = _BUILTINS.get(op)
     with np.errstate(all="ignore"):
         if name in EXTREMES:
-            return _simulate_pick(name, left, right)
+            return right if simulate_takes_right(name, left, right) else left
         result = (
             _simulate_by_item(op, left, right) if name else op(*lane_values.widened((left, right)))
         )
@@ -179,7 +183,7 @@ def _simulate_by_item(op: Any, left: Any, right: Any) -> Any:
     return op(left, right)
 
 
-def _simulate_pick(name: str, left: Any, right: Any) -> Any:
+def simulate_takes_right(name: str, left: Any, right: Any) -> bool:
     def order(value: Any) -> list[tuple[Any, ...]]:
         reals = [
             part.item() if isinstance(part, np.generic) else part
@@ -194,7 +198,7 @@ def _simulate_pick(name: str, left: Any, right: Any) -> Any:
             for x in reals
         ]
 
-    return right if order(right) < order(left) else left
+    return order(right) < order(left)
 
 
 def _type_combine_if(condition: Type, op: Type, value: Type, _: Type) -> tuple[Type, Generator]:
@@ -222,7 +226,7 @@ def combine_if(condition: bool, op: Callable[[T, T], Any], left: T, right: T) ->
 
 
 def _type_commutes(op: Type, value: Type) -> tuple[Type, Generator]:
-    answer = builtin_name(op) is not None and not _is_ordered_pick(op, value)
+    answer = builtin_name(op) is not None and not is_ordered_pick(op, value)
     return types.boolean, lambda emit, *_: BIT(answer)
 
 
@@ -230,3 +234,9 @@ def _type_commutes(op: Type, value: Type) -> tuple[Type, Generator]:
 def commutes(op: Any, value: Any) -> bool:
     """Whether swapping the operands cannot change a bit of the result. False is always safe."""
     return False
+
+
+@on_device(lambda op, value: (types.boolean, lambda *_: BIT(is_ordered_pick(op, value))))
+def is_pick(op: Any, value: Any) -> bool:
+    """Whether `op` picks the least or the greatest of tuples or complex numbers."""
+    return _BUILTINS.get(op) in EXTREMES and isinstance(value, tuple | complex | np.complexfloating)

@@ -52,6 +52,11 @@ def check_integer(name: str, numba_type: Type) -> None:
         raise TypingError(f"'{name}' must be an integer, got {types.unliteral(numba_type)}")
 
 
+def check_flag(name: str, numba_type: Type) -> None:
+    if not isinstance(numba_type, types.Boolean | types.Integer):
+        raise TypingError(f"'{name}' must be a bool, got {types.unliteral(numba_type)}")
+
+
 def constant_of(numba_type: Type, value: Value) -> int | None:
     """An integer's value, if it is known while compiling."""
     if isinstance(numba_type, types.IntegerLiteral):
@@ -105,10 +110,14 @@ def low_word(emit: Emitter, numba_type: Type, value: Value) -> Value:
     return resize(emit, value, WORD, numba_type.signed)
 
 
+def bits_of(emit: Emitter, part: Part) -> Value:
+    return emit.builder.bitcast(part[1], _bits(part[0]))
+
+
 def to_words(emit: Emitter, numba_type: Type, value: Value) -> list[Value]:
     words = []
-    for part_type, part in parts(emit, numba_type, value):
-        bits = emit.builder.bitcast(part, _bits(part_type))
+    for part in parts(emit, numba_type, value):
+        bits = bits_of(emit, part)
         words.append(resize(emit, bits, WORD))
         if bits.type == LONG:
             words.append(emit.builder.trunc(emit.builder.lshr(bits, LONG(32)), WORD))

@@ -9,7 +9,7 @@ from llvmlite import ir
 
 from numba_ext._device import values
 from numba_ext._device.emitter import Emitter
-from numba_ext._device.intrinsics import Generator, Typer
+from numba_ext._device.intrinsics import Generator, Typer, on_device
 from numba_ext._device.simulator import lane_values, scheduler
 from numba_ext._device.values import BIT, LONG, WORD
 from numba_ext._numba.api import Type, TypingError, Value, types
@@ -106,3 +106,9 @@ EQ = _Vote("warp.eq", _vote(_EQ), _poll, _is_unanimous)
 BALLOT = _Vote("warp.ballot", _vote(_BALLOT), _poll, _as_mask)
 MATCH_ANY = _Vote("warp.match_any", _match(wants_all=False), _agreeing, _as_mask)
 MATCH_ALL = _Vote("warp.match_all", _match(wants_all=True), _agreeing, _all)
+
+
+@on_device(BALLOT.typer, BALLOT.name)
+def ballot(predicate: Any, mask: int) -> int:
+    """For our own algorithms, which lie below the public functions."""
+    return BALLOT.simulate(predicate, mask)

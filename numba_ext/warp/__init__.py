@@ -8,6 +8,7 @@ from numba_ext._device.masks import FULL_MASK
 from numba_ext.warp._collectives import exclusive_scan, inclusive_scan, max, min, reduce, sum
 from numba_ext.warp._masks import first, popc, rank
 from numba_ext.warp._shuffles import shfl, shfl_down, shfl_up, shfl_xor
+from numba_ext.warp._sorting import sort
 from numba_ext.warp._votes import all, any, ballot, eq, match_all, match_any
 
 __all__ = [
@@ -30,5 +31,6 @@ __all__ = [
     "shfl_down",
     "shfl_up",
     "shfl_xor",
+    "sort",
     "sum",
 ]

@@ -34,7 +34,7 @@ _RAKED = 256
 _RAKE_SLOTS = _RAKED + 4
 
 
-def _read_thread(emit: Emitter, afresh: bool = False) -> Value:
+def read_thread(emit: Emitter, afresh: bool = False) -> Value:
     z, y = emit.special_register("tid.z"), emit.special_register("tid.y")
     x = emit.asm("mov.u32 $0, %tid.x;", "=r", WORD) if afresh else emit.special_register("tid.x")
     row = emit.builder.add(emit.builder.mul(z, emit.special_register("ntid.y")), y)
@@ -42,18 +42,18 @@ def _read_thread(emit: Emitter, afresh: bool = False) -> Value:
     return emit.builder.zext(emit.builder.and_(index, WORD(1023)), LONG)
 
 
-def _read_size(emit: Emitter) -> Value:
+def read_size(emit: Emitter) -> Value:
     x, y, z = (emit.special_register(f"ntid.{axis}") for axis in "xyz")
     size = emit.builder.mul(emit.builder.mul(x, y), z)
     return emit.builder.zext(emit.builder.and_(size, WORD(2047)), LONG)
 
 
-@on_device(lambda: (types.int64, _read_thread))
+@on_device(lambda: (types.int64, read_thread))
 def _thread() -> int:
     return scheduler.thread_index()
 
 
-@on_device(lambda: (types.int64, lambda emit: _read_thread(emit, afresh=True)))
+@on_device(lambda: (types.int64, lambda emit: read_thread(emit, afresh=True)))
 def _thread_afresh() -> int:
     """Return the thread's index, read so that nothing computed from it is hoisted out of a loop.
 
@@ -62,7 +62,7 @@ def _thread_afresh() -> int:
     return scheduler.thread_index()
 
 
-@on_device(lambda: (types.int64, _read_size))
+@on_device(lambda: (types.int64, read_size))
 def _size() -> int:
     return scheduler.block_size()
 

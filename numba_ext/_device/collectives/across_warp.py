@@ -9,10 +9,22 @@ from typing import Any
 import numpy as np
 
 from numba_ext._device.collectives._redux import has_redux, redux
-from numba_ext._device.intrinsics import inlined
+from numba_ext._device.emitter import Emitter
+from numba_ext._device.intrinsics import Generator, inlined, on_device
 from numba_ext._device.masks import FULL_MASK, lane_id, last
-from numba_ext._device.operators import combine, combine_if, commutes
+from numba_ext._device.operators import (
+    builtin_name,
+    combine,
+    combine_if,
+    commutes,
+    is_ordered_pick,
+    is_pick,
+)
+from numba_ext._device.ranks import Format, parts_in_simulator, parts_on_device, rank
 from numba_ext._device.shuffles import shfl, shfl_up, shfl_xor
+from numba_ext._device.unsigned import split
+from numba_ext._device.votes import ballot
+from numba_ext._numba.api import Type, Value, types
 
 
 @inlined
@@ -60,10 +72,50 @@ def exclusive_scan(value: Any, op: Any, initial: Any, mask: int, width: int) -> 
     return initial if is_first else combine(op, initial, earlier)
 
 
+def _pick_by_ranks(value: Any, ranks: tuple[Any, ...], mask: int) -> Any:
+    """Return the value of the first lane whose words of rank are the least.
+
+    The first word nearly always decides. Then the others cost nothing, however long the tuple.
+    """
+    leads = ranks[0] == reduce(ranks[0], min, mask, 32)
+    leaders = ballot(leads, mask)
+    if np.uint32(leaders & leaders - 1):
+        for n in range(1, len(ranks)):
+            leads &= ranks[n] == reduce(ranks[n] if leads else np.uint32(FULL_MASK), min, mask, 32)
+        leaders = ballot(leads, mask)
+        leaders &= -leaders
+    return shfl(value, last(leaders), mask)
+
+
+def _type_pick(op: Type, value: Type, mask: Type) -> tuple[Type, Generator]:
+    def generate(emit: Emitter, _: Value, own: Value, lanes: Value) -> Value:
+        if not is_ordered_pick(op, value):
+            return own
+        words = _rank_words(parts_on_device(emit, value, own), builtin_name(op) == "max")
+        kind = types.UniTuple(types.uint32, len(words))
+        ranks = emit.context.make_tuple(emit.builder, kind, [word.value for word in words])
+        return emit.run_python(_pick_by_ranks, value, (value, own), (kind, ranks), (mask, lanes))
+
+    return value, generate
+
+
+def _rank_words(parts: list[tuple[Any, Format]], is_max: bool) -> list[Any]:
+    return [word for bits, form in parts for word in split(rank(bits, form, is_max), form.bits)]
+
+
+@on_device(_type_pick)
+def _pick(op: Any, value: Any, mask: int) -> Any:
+    """Return the least or the greatest of the lanes' tuples."""
+    words = _rank_words(parts_in_simulator(value), op is max)
+    return _pick_by_ranks(value, tuple(map(np.uint32, words)), mask)
+
+
 @inlined
 def reduce(value: Any, op: Any, mask: int, width: int) -> Any:
     if width == 32 and has_redux(op, value):
         return redux(op, value, mask)
+    if width == 32 and is_pick(op, value):
+        return _pick(op, value, mask)
     if mask != FULL_MASK:
         return shfl(inclusive_scan(value, op, mask, width), last(_group(mask, width)), mask)
     for step in range(5):

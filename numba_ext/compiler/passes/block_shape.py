@@ -13,9 +13,14 @@ from numba_ext.compiler.passes.draft import Draft
 
 
 def settle_block(draft: Draft) -> None:
-    """Set the launch bounds, or else the one block size and the scratch area of the routines."""
+    """Set the launch bounds, or else the one block size and the scratch area of the routines.
+
+    First define what depends on those: `block.sort`, whose memory the routines must leave room for.
+    """
     title, options = draft.request.title, draft.request.options
     items = frontend.linked_by(draft.result)
+    late = block_routines.define_late_functions(title, items, draft.modules, options.launch_bounds)
+    draft.link = [item for item in draft.link if not any(item is each for each in late)]
     routines = block_routines.routines_among(items)
     if routines and options.device:
         raise Error(

@@ -1,0 +1,1 @@
+"""Sorting across a warp and across a block."""
