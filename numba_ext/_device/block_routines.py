@@ -69,7 +69,7 @@ def define_late_functions(
     """Define those among `items` in the first module, and return them: they are not to link."""
     late = [item for item in items if isinstance(item, LateFunction)]
     limits = [routine.threads for routine in routines_among(items)] or _as_tuple(bounds)
-    for kind in dict.fromkeys(map(type, late)):
+    for kind in dict.fromkeys(type(each) for each in late):
         wanted = [each for each in late if type(each) is kind]
         kind.define(title, wanted, modules, limits[0] if limits else None)
     return late
