@@ -155,7 +155,7 @@ def test_arrays_are_followed_through_variables(debug):
 
 
 def test_a_device_function_that_is_compiled_alone_allows_any_block():
-    ptx = nx.compile(sorting(2), SIGNATURE, device=True).ptx
+    ptx = nx.compile(sorting(2), SIGNATURE, device=True, launch_bounds=32).ptx
     assert shared_bytes(ptx) == 4 + 2 * 4 * 1024 * 3
 
 

@@ -19,7 +19,9 @@ def settle_block(draft: Draft) -> None:
     """
     title, options = draft.request.title, draft.request.options
     items = frontend.linked_by(draft.result)
-    late = block_routines.define_late_functions(title, items, draft.modules, options.launch_bounds)
+    # Nothing holds the callers of a lone device function to any bounds.
+    bounds = None if options.device else options.launch_bounds
+    late = block_routines.define_late_functions(title, items, draft.modules, bounds)
     draft.link = [item for item in draft.link if not any(item is each for each in late)]
     routines = block_routines.routines_among(items)
     if routines and options.device:
@@ -35,10 +37,9 @@ def settle_block(draft: Draft) -> None:
             isinstance(x, Linkable) and not isinstance(x, BlockRoutine) for x in items
         )
         is_static = not has_library and block_routines.fits_in_static(routines, draft.modules)
-        bounds = options.launch_bounds
         draft.needs = block_routines.fit(title, draft.entry, routines, bounds, is_static)
     elif not options.device:
-        frontend.set_launch_bounds(draft.entry, options.launch_bounds)
+        frontend.set_launch_bounds(draft.entry, bounds)
 
 
 def hide_reserved_shared(draft: Draft) -> None:
