@@ -13,9 +13,16 @@ from numba_ext.compiler.passes.draft import Draft
 
 
 def settle_block(draft: Draft) -> None:
-    """Set the launch bounds, or else the one block size and the scratch area of the routines."""
+    """Set the launch bounds, or else the one block size and the scratch area of the routines.
+
+    First define what depends on those: `block.sort`, whose memory the routines must leave room for.
+    """
     title, options = draft.request.title, draft.request.options
     items = frontend.linked_by(draft.result)
+    # Nothing holds the callers of a lone device function to any bounds.
+    bounds = None if options.device else options.launch_bounds
+    late = block_routines.define_late_functions(title, items, draft.modules, bounds)
+    draft.link = [item for item in draft.link if not any(item is each for each in late)]
     routines = block_routines.routines_among(items)
     if routines and options.device:
         raise Error(
@@ -30,10 +37,9 @@ def settle_block(draft: Draft) -> None:
             isinstance(x, Linkable) and not isinstance(x, BlockRoutine) for x in items
         )
         is_static = not has_library and block_routines.fits_in_static(routines, draft.modules)
-        bounds = options.launch_bounds
         draft.needs = block_routines.fit(title, draft.entry, routines, bounds, is_static)
     elif not options.device:
-        frontend.set_launch_bounds(draft.entry, options.launch_bounds)
+        frontend.set_launch_bounds(draft.entry, bounds)
 
 
 def hide_reserved_shared(draft: Draft) -> None:
