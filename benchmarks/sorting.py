@@ -5,6 +5,7 @@ Both argsorts load and store alike. A loop also times the sorts with next to no 
 """
 
 import functools
+import math
 import multiprocessing
 import runpy
 import sys
@@ -19,7 +20,7 @@ from gpu_time import milliseconds
 from numba import cuda
 
 import numba_ext as nx
-from numba_ext import block
+from numba_ext import block, warp
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 THREADS, ITEMS, ROUNDS = 256, (4, 16), 16
@@ -44,28 +45,44 @@ def cub_launch(cubin, name, blocks, *tensors):
     return lambda: core.launch(stream, config, kernel, *(each.data_ptr() for each in tensors))
 
 
-def repeating_kernel(items):
+@nx.jit(launch_bounds=THREADS)
+def sort_repeatedly(seeds, items: nx.Constant):
     """The loop of sorting.cu, which draws new keys for each round."""
-
-    @nx.jit(launch_bounds=THREADS)
-    def sort_repeatedly(seeds):
-        first = cuda.grid(1) * items
-        keys, values = cuda.local.array(items, np.float32), cuda.local.array(items, np.int32)
+    first = cuda.grid(1) * items
+    keys, values = cuda.local.array(items, np.float32), cuda.local.array(items, np.int32)
+    for i in range(items):
+        values[i] = seeds[first + i]
+    for _ in range(ROUNDS):
         for i in range(items):
-            values[i] = seeds[first + i]
-        for _ in range(ROUNDS):
-            for i in range(items):
-                values[i] = values[i] * 1664525 + 1013904223
-                keys[i] = values[i]
-            block.sort(keys, values)
-        for i in range(items):
-            seeds[first + i] = values[i]
-
-    return sort_repeatedly
+            values[i] = values[i] * 1664525 + 1013904223
+            keys[i] = values[i]
+        block.sort(keys, values)
+    for i in range(items):
+        seeds[first + i] = values[i]
 
 
-def compare_top_k(rows=2**19):
-    """Return our time, and each peer's by name."""
+@nx.jit
+def top_8_by_search(x, values, columns):
+    """Simpler than the example, whose lanes sort first: each looks for its best in every round."""
+    row, lane = cuda.grid(1) // 32, cuda.laneid
+    held = cuda.local.array(8, np.float32)
+    for i in range(8):
+        held[i] = x[row, 32 * i + lane]
+    for rank in range(8):
+        best, place = held[0], 0
+        for i in range(1, 8):
+            if held[i] > best:
+                best, place = held[i], i
+        best, column = warp.max((best, 32 * place + lane))
+        for i in range(8):
+            if column == 32 * i + lane:
+                held[i] = -math.inf
+        if lane == 0:
+            values[row, rank], columns[row, rank] = best, column
+
+
+def compare_top_k(kernel=None, rows=2**19):
+    """Return our time, by default the example's, and each peer's by name."""
     import torch  # Late, since the processes that compile CUB import this module.
     from top_k_peers import TUNINGS
 
@@ -76,13 +93,11 @@ def compare_top_k(rows=2**19):
         (x.new_zeros(rows, k), x.new_zeros(rows, k, dtype=torch.int32))
         for _ in range(1 + len(TUNINGS))
     ]
-    ours = example["top_k"][rows // example["ROWS_IN_BLOCK"], example["THREADS"]]
+    ours = (kernel or example["top_k"])[rows // example["ROWS_IN_BLOCK"], example["THREADS"]]
     launches = {"ours": functools.partial(ours, x, *outs[0])}
-    for (kernel, each, warps), out in zip(TUNINGS, outs[1:], strict=True):
-        launch = functools.partial(
-            kernel[(rows // each,)], x, *out, k, width, each, num_warps=warps
-        )
-        launches[f"{kernel.__name__} {each}/{warps}"] = launch
+    for (peer, each, warps), out in zip(TUNINGS, outs[1:], strict=True):
+        launch = functools.partial(peer[(rows // each,)], x, *out, k, width, each, num_warps=warps)
+        launches[f"{peer.__name__} {each}/{warps}"] = launch
     times = milliseconds(*launches.values())
     expected = x.topk(k).values
     for name, (values, columns) in zip(launches, outs, strict=True):
@@ -97,10 +112,10 @@ def compare_argsort(items, cubins, size=2**25):
 
     x = torch.randn(size, device="cuda").view(-1, THREADS * items)
     outs = [(torch.zeros_like(x), torch.zeros_like(x, dtype=torch.int32)) for _ in [0, *cubins]]
-    ours = runpy.run_path(EXAMPLES / "argsort.py")["argsort_kernel"](items)[len(x), THREADS]
+    ours = runpy.run_path(EXAMPLES / "argsort.py")["argsort_rows"][len(x), THREADS]
     pairs = zip(cubins.values(), outs[1:], strict=True)
     peers = [cub_launch(cubin, "sort_rows", len(x), x, *out) for cubin, out in pairs]
-    times = milliseconds(lambda: ours(x, *outs[0]), *peers)
+    times = milliseconds(lambda: ours(x, *outs[0], items), *peers)
     expected = x.sort(stable=True)
     for name, (ordered, order) in zip(["ours", *cubins], outs, strict=True):
         assert torch.equal(ordered, expected.values), name
@@ -113,10 +128,10 @@ def compare_loops(items, cubins, size=2**24):
 
     seeds = torch.randint(2**31 - 1, (size,), dtype=torch.int32, device="cuda")
     states, blocks = [seeds.clone() for _ in cubins], size // (THREADS * items)
-    ours = repeating_kernel(items)[blocks, THREADS]
+    ours = sort_repeatedly[blocks, THREADS]
     pairs = zip(cubins.values(), states, strict=True)
     peers = [cub_launch(cubin, "sort_repeatedly", blocks, state) for cubin, state in pairs]
-    times = milliseconds(lambda: ours(seeds), *peers, repeats=7)
+    times = milliseconds(lambda: ours(seeds, items), *peers, repeats=7)
     # All have made the same stable sorts, from the same start.
     for name, state in zip(cubins, states, strict=True):
         assert torch.equal(seeds, state), name
@@ -146,6 +161,7 @@ def main():
 
         torch.manual_seed(0)
         missed = misses("top 8 of 256", TOP_K_TARGET, *compare_top_k())
+        missed += misses("the same, by search", TOP_K_TARGET, *compare_top_k(top_8_by_search))
     for items in ITEMS:
         cubins = {name: building[items, bits].result() for bits, name in CUB_SORTS.items()}
         for title, compare in ("argsort", compare_argsort), ("sort in a loop", compare_loops):

@@ -48,29 +48,26 @@ def backward(x, weight, scales, gradient, x_gradient, shares, parts: nx.Constant
     """Each block takes many rows, and writes its share of the weight's gradient to `shares`."""
     count = 16 // x.itemsize
     first, step = count * cuda.threadIdx.x, count * cuda.blockDim.x
-    results = cuda.local.array(count, float32)
+    normed = cuda.local.array((parts, count), float32)
+    slopes = cuda.local.array((parts, count), float32)
     share = cuda.local.array((parts, count), float32)
     share[:] = 0
-
-    def items_at(row, at):
-        values, slopes = memory.load(x[row], at, count), memory.load(gradient[row], at, count)
-        return values, slopes, memory.load(weight, at, count)
-
     for row in range(cuda.blockIdx.x, len(x), cuda.gridDim.x):
         scale, total = scales[row], 0.0
         for part in nx.unroll(range(parts)):
-            values, slopes, weights = items_at(row, first + part * step)
+            values = memory.load(x[row], first + part * step, count)
+            incoming = memory.load(gradient[row], first + part * step, count)
+            weights = memory.load(weight, first + part * step, count)
             for i in range(count):
-                term = scale * values[i] * slopes[i]
-                share[part, i] += term
-                total += term * weights[i]
-        mean = scale * scale * block.sum(total) / x.shape[1]
-        # The row is in the cache now, and three copies of it would not fit in registers.
+                normed[part, i] = scale * values[i]
+                slopes[part, i] = scale * incoming[i] * weights[i]
+                share[part, i] += incoming[i] * normed[part, i]
+                total += slopes[part, i] * normed[part, i]
+        mean = block.sum(total) / x.shape[1]
         for part in nx.unroll(range(parts)):
-            values, slopes, weights = items_at(row, first + part * step)
             for i in range(count):
-                results[i] = scale * slopes[i] * weights[i] - mean * values[i]
-            memory.store(x_gradient[row], first + part * step, results)
+                slopes[part, i] -= mean * normed[part, i]
+            memory.store(x_gradient[row], first + part * step, slopes[part])
     for part in nx.unroll(range(parts)):
         memory.store(shares[cuda.blockIdx.x], first + part * step, share[part])
 

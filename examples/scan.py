@@ -42,7 +42,7 @@ def sum_before(states, sums, tile):
     return total
 
 
-@nx.jit(launch_bounds=(THREADS, 4))
+@nx.jit(launch_bounds=(THREADS, 3))
 def scan(x, out, states, sums):
     """`states` starts as zeros. It has an item for each tile, and a last that deals them out."""
     # A block that takes its tile only once it runs never waits for one that has not started.

@@ -22,7 +22,10 @@ def test_example_on_the_gpu(example):
     assert "matches" in tools.run(sys.executable, example)
 
 
-@pytest.mark.parametrize(("name", "size"), [("compaction", 203), ("colouring", 40), ("softmax", 1)])
+@pytest.mark.parametrize(
+    ("name", "size"),
+    [("compaction", 203), ("colouring", 40), ("softmax", 1), ("top_k", 5), ("argsort", 1)],
+)
 def test_example_in_the_simulator(name, size):
     assert "matches" in tools.run(sys.executable, EXAMPLES / f"{name}.py", size, **SIMULATOR)
 
