@@ -36,13 +36,13 @@ _NAMES = {id(getattr(cuda, name)): name for name in _PARAMETER_COUNTS}
 @functools.cache
 def supply(type_call: TypeCall) -> None:
     """Apply the patches. `type_call` is asked about each call of a warp function or a barrier."""
-    Patch.HALF_TYPES.wrap(lambda method: _in_our_builds(getattr(halves, method.__name__), method))
-    Patch.HALF_VALUES.wrap(lambda method: _in_our_builds(getattr(halves, method.__name__), method))
-    Patch.CALL_TYPES.wrap(functools.partial(_in_our_builds, functools.partial(_type, type_call)))
-    Patch.CALL_CODE.wrap(functools.partial(_in_our_builds, functools.partial(_lower, type_call)))
+    Patch.HALF_TYPES.wrap(lambda method: in_our_builds(getattr(halves, method.__name__), method))
+    Patch.HALF_VALUES.wrap(lambda method: in_our_builds(getattr(halves, method.__name__), method))
+    Patch.CALL_TYPES.wrap(functools.partial(in_our_builds, functools.partial(_type, type_call)))
+    Patch.CALL_CODE.wrap(functools.partial(in_our_builds, functools.partial(_lower, type_call)))
 
 
-def _in_our_builds(extended: Method, method: Method) -> Method:
+def in_our_builds(extended: Method, method: Method) -> Method:
     @functools.wraps(method)
     def either(*args: Any, **kwargs: Any) -> Any:
         if capability_being_built_for():
@@ -90,4 +90,6 @@ def _lower(
     call = type_call(_NAMES[id(key)], arguments) if id(key) in _NAMES else None
     if generate := call[2] if call else halves.lowering_of(key, arguments):
         return lambda builder, values, loc=None: generate(context, builder, *values)
-    return find(context, fn, halves.signature_for(key, sig), *rest, **named)
+    served = halves.signature_for(key, sig)
+    # A function's type knows only the signatures that it has typed.
+    return find(context, fn if served is sig else key, served, *rest, **named)

@@ -203,6 +203,18 @@ class Patch(enum.Enum):
         Trigger.BUILD,
         "The same, for the code of those calls",
     )
+    FLOAT8_TYPES = (
+        "numba.cuda.target:CUDATypingContext",
+        "resolve_function_type resolve_value_type unify_pairs",
+        Trigger.BUILD,
+        "It lacks ml_dtypes' float8, and would do arithmetic on a number that is only for storage",
+    )
+    FLOAT8_CODE = (
+        "numba.cuda.target:CUDATargetContext",
+        "cast get_constant_generic get_function",
+        Trigger.BUILD,
+        "The same, for its conversions, constants, and local and shared arrays",
+    )
     CURRENT_DEVICE = (
         "numba.cuda.dispatcher",
         "get_current_device",

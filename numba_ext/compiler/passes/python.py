@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
-from numba_ext._numba import build_hooks, first_load, frontend, missing_features
+from numba_ext._numba import build_hooks, first_load, float8_calls, frontend, missing_features
 from numba_ext._numba.api import Type
 from numba_ext._numba.captured_arrays import capture_any_gpu_array
 from numba_ext._numba.compile_results import is_for_one_configuration
@@ -21,6 +21,7 @@ def building(capability: tuple[int, int], options: Options) -> AbstractContextMa
     """Return the context in which numba-cuda compiles functions our way, and needs no GPU."""
     first_load.load_registries()
     missing_features.supply(_type_cuda_call)
+    float8_calls.supply(_convert_float8)
     keep_inlined_variables()
     capture_any_gpu_array()
     return build_hooks.building(capability, functools.partial(lowering_for, options.debugs_all))
@@ -30,6 +31,12 @@ def _type_cuda_call(name: str, arguments: Sequence[Type]) -> missing_features.Ca
     from numba_ext._device.cuda_calls import type_call
 
     return type_call(name, arguments)
+
+
+def _convert_float8(context: Any, builder: Any, *conversion: Any) -> Any:
+    from numba_ext._device import emitter, float8
+
+    return float8.convert(emitter.Emitter(context, builder), *conversion)
 
 
 def compile_python(request: Request) -> Draft:
