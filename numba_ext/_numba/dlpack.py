@@ -20,7 +20,8 @@ GPU_DEVICES = (CUDA, 3, 13)
 
 _VERSION = (1, 0)
 _READ_ONLY, _IS_COPY = 1, 2
-_KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"}
+_KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex"}
+_BYTES = {6: "bool", 10: "float8_e4m3fn", 12: "float8_e5m2"}
 
 
 class _Tensor(ctypes.Structure):
@@ -99,6 +100,10 @@ def element_named(name: str) -> tuple[Type, int, int] | None:
     """Return the Numba type, size and alignment of a number, or None if kernels lack it."""
     if name == "bfloat16":
         return types.bfloat16, 2, 2
+    if name.startswith("float8"):
+        from numba_ext._numba.float8 import FLOAT8_TYPES
+
+        return (FLOAT8_TYPES[name], 1, 1) if name in FLOAT8_TYPES else None
     if name != "bool" and not isinstance(getattr(types, name, None), types.Number):
         return None
     dtype = np.dtype(name)
@@ -118,7 +123,8 @@ def _open(capsule: object) -> tuple[_Tensor, int]:
 
 
 def _element_of(tensor: _Tensor) -> tuple[Type, int, int]:
-    element = element_named(f"{_KINDS.get(tensor.code)}{tensor.bits}".replace("bool8", "bool"))
+    name = _BYTES.get(tensor.code) if tensor.bits == 8 else None
+    element = element_named(name or f"{_KINDS.get(tensor.code)}{tensor.bits}")
     if element is None or tensor.lanes != 1:
         raise BufferError(
             f"kernels cannot use its dtype: code {tensor.code}, {tensor.lanes} x {tensor.bits} bits"

@@ -37,7 +37,7 @@ def trace(launch, arguments):
         (nx.jit(scale), lambda x: (x, x), "was given no output"),
         (nx.jit(scale), lambda x: (VECTOR,), "missing a required argument: 'out'"),
         (nx.jit(scale), lambda x: ([1.0], VECTOR), "'x' is a list"),
-        (nx.jit(scale), lambda x: (x.astype("float8_e5m2"), VECTOR), "'x' has dtype float8"),
+        (nx.jit(scale), lambda x: (x.astype("float8_e5m2fnuz"), VECTOR), "'x' has dtype float8"),
         (nx.jit(scale), lambda x: (x, VECTOR, jax.random.key(0)), "'factor' has dtype key"),
         (nx.jit(DECLARED)(scale), lambda x: (x.astype(int), VECTOR), r"'x' is int32\[::1\]"),
         (nx.jit(DECLARED)(scale), lambda x: (x, VECTOR, x[0]), "'factor' is float32, expected"),

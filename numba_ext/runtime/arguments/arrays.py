@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from numba_ext._numba.api import NumbaError, Type, from_dtype, types
+from numba_ext._numba.dlpack import element_named
 
 
 class ArrayDescription:
@@ -115,6 +116,8 @@ def _find_element(dtype: np.dtype) -> tuple[Type, int, int]:
             f"has the foreign byte order {dtype.str}, expected {dtype.newbyteorder('=')}; "
             "convert it with .astype"
         )
+    if dtype.name.startswith("float8") and (element := element_named(dtype.name)):
+        return element
     try:
         if not dtype.hasobject:
             return from_dtype(dtype), dtype.itemsize, dtype.alignment

@@ -288,7 +288,7 @@ def test_memory_that_would_be_misread_or_fault_is_refused():
         (tensor.cpu(), "on the cpu device"),
         (tensor.to("meta"), "on the meta device"),
         (tensor.to_sparse(), "not a plain strided tensor"),
-        (tensor.real.to(torch.float8_e4m3fn), "dtype torch.float8_e4m3fn"),
+        (tensor.real.to(torch.float8_e4m3fnuz), "dtype torch.float8_e4m3fnuz"),
         (emptied, "has no storage"),
         (tail, "has no storage"),
         (DLPackOnly(host), "on the CPU"),

@@ -230,7 +230,7 @@ def test_no_dtype_of_pytorch_passes_for_another(has_shortcuts, monkeypatch):
         taken = [[x.dtype for x in tensors if table.pack(x)] for _, table in tables]
     connect()
     assert taken == [[x.dtype] for x, _ in tables]
-    assert [torch.uint8] in taken
+    assert all([each] in taken for each in (torch.uint8, torch.float8_e4m3fn, torch.float8_e5m2))
 
 
 @pytest.mark.parametrize("make", [numba_array, cupy_array])
