@@ -42,6 +42,12 @@ def add(a, b, c):
         c[i] = a[i] + b[i]
 
 
+def add_within(a, b, c, size: nx.Constant):
+    i = cuda.grid(1)
+    if i < size:
+        c[i] = a[i] + b[i]
+
+
 @triton.jit
 def triton_add(a, b, c, BLOCK: tl.constexpr):
     i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
@@ -246,6 +252,14 @@ def make_routes():
             launch=nx.launch,
             config=config,
             kernel=ours,
+            **tensors,
+        ),
+        python_route(
+            "ours, PyTorch, a constant",
+            f"kernel[{GRID}, {BLOCK}](a, b, c, {SIZE})",
+            floor_routes(loop, "a constant", add_within, (*(VECTOR,) * 3, SIZE), scratch),
+            TARGETS["PyTorch"],
+            kernel=nx.jit(add_within),
             **tensors,
         ),
     ]

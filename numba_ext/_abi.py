@@ -79,6 +79,8 @@ def flatten(name: str, numba_type: Type) -> Iterator[tuple[str, np.dtype]]:
     elif isinstance(numba_type, types.BaseTuple):
         for index, item in enumerate(numba_type):
             yield from flatten(f"{name}[{index}]", item)
+    elif isinstance(numba_type, types.Omitted):
+        return  # A constant is in the code.
     elif isinstance(numba_type, types.Complex):
         yield from flatten(f"{name}.real", numba_type.underlying_float)
         yield from flatten(f"{name}.imag", numba_type.underlying_float)
@@ -112,7 +114,10 @@ def lay_out(names: Iterable[str], numba_types: Iterable[Type]) -> tuple[Paramete
 
 
 class Item(NamedTuple):
-    """An argument, or a part of a tuple among them, that is not itself a tuple."""
+    """An argument, or a part of a tuple among them, that is not itself a tuple.
+
+    A constant is one item, with no fields.
+    """
 
     parameter: int
     type: Type

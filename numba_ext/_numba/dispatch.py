@@ -17,7 +17,7 @@ from numba.cuda.core import typeinfer
 
 from numba_ext._numba.api import Type
 from numba_ext._numba.compile_results import is_for_one_configuration
-from numba_ext._numba.signatures import parse_signature
+from numba_ext._numba.signatures import Parsed
 
 PlainDispatcher = dispatcher.CUDADispatcher
 """What numba-cuda's own `cuda.jit` returns."""
@@ -110,12 +110,20 @@ class DispatcherBase(dispatcher.CUDADispatcher):
     def _sibling(self) -> Self:
         """A new dispatcher with the same function and options."""
 
+    @abc.abstractmethod
+    def _parse(self, signature: Any) -> Parsed:
+        """The types in a signature of this function."""
+
+    @abc.abstractmethod
+    def _types_of(self, args: tuple[Any, ...]) -> tuple[Type, ...]:
+        """The types that a launch gives these arguments."""
+
     def specialize(self, *args: Any) -> Self:
         """A dispatcher compiled for the types of `args` alone."""
         # numba-cuda's would make its own dispatcher, as would the next method.
         if self.specialized:
             raise RuntimeError("Dispatcher already specialized")
-        argument_types = tuple(map(self.typeof_pyval, args))
+        argument_types = self._types_of(args)
         if argument_types not in self.specializations:
             sibling = self._sibling()
             sibling._compile_only([argument_types], specialized=True)
@@ -135,7 +143,7 @@ class DispatcherBase(dispatcher.CUDADispatcher):
             if self.targetoptions["device"]:
                 # This lets a device function call itself.
                 with typeinfer.register_dispatcher(self):
-                    self.compile_device(*parse_signature(signature))
+                    self.compile_device(*self._parse(signature))
             else:
                 self.compile(signature)
         self._specialized = specialized

@@ -2,11 +2,13 @@
 
 import io
 from collections.abc import Callable, Sequence
+from types import FunctionType
 from typing import Any
 
 from numba.cuda import declare_device, serialize
 
 from numba_ext._numba import externs
+from numba_ext._numba.constant_type import portable_annotations
 from numba_ext._numba.dispatch import DispatcherBase
 
 
@@ -22,7 +24,12 @@ def dumps(
             # numba-cuda's would arrive as a name that Numba has no typing or code for.
             if isinstance(value, externs.ExternFunction) and (extern := externs.describe(value)):
                 return _load_extern_v1, tuple(extern._replace(link=list(portable(extern.link))))
-            return super().reducer_override(value)
+            recipe = super().reducer_override(value)
+            if isinstance(value, FunctionType) and recipe is not NotImplemented:
+                # It goes by value, with only the globals that its code reads.
+                _, slots = recipe[2]
+                slots["__annotations__"] = portable_annotations(value)
+            return recipe
 
     file = io.BytesIO()
     Pickler(file, protocol=4).dump(kernel)

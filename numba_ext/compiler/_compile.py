@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from numba_ext import _abi
 from numba_ext._numba.api import types
-from numba_ext._numba.signatures import parse_signature
+from numba_ext._numba.signatures import signature_of
 from numba_ext._toolchain.architectures import check_arch
 from numba_ext._toolchain.targets import DEFAULT_ARCH
 from numba_ext.compiler import builder
@@ -69,7 +69,8 @@ def compile(
         A Python function, or the result of ``nx.jit`` or ``cuda.jit``, whose options are kept.
     signature : str, tuple of Numba types or Numba signature
         A plain function whose signature returns a value is compiled as a device function.
-        Device functions get the C convention, under their Python name.
+        Device functions get the C convention, under their Python name. A parameter that is
+        annotated ``nx.Constant`` has its value in its place.
     arch : str
         Such as ``"sm_80"`` or ``"sm_90a"``.
     **jit_options
@@ -81,7 +82,8 @@ def compile(
     """
     function = function_of(kernel_or_function)
     if function is kernel_or_function:
-        own = Options(device=parse_signature(signature)[1] not in (None, types.void))
+        _, returns = signature_of(function, signature, bool(jit_options.get("keep_float32")))
+        own = Options(device=returns not in (None, types.void))
     else:
         own = Options.of(kernel_or_function)
     if jit_options.get("debug") and not own.debug:

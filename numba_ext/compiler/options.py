@@ -113,6 +113,10 @@ class Options(NamedTuple):
     def as_dict(self) -> dict[str, Any]:
         return self._asdict()
 
+    def for_pickle(self) -> dict[str, Any]:
+        """Return them without a later option that is off, so that earlier releases can read it."""
+        return {name: x for name, x in self.as_dict().items() if x or name != "keep_float32"}
+
     def for_numba(self) -> dict[str, Any]:
         """Return them as the `targetoptions` of numba-cuda's dispatcher."""
         options = {**self.as_dict(), "opt": self.optimises, "lto": self.uses_lto}

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from numba_ext import _abi
 from numba_ext._errors import Error
 from numba_ext._numba.api import IN_SIMULATOR, Type, types
-from numba_ext._numba.signatures import as_written, parse_signature, without_dispatcher
+from numba_ext._numba.signatures import as_written, signature_of, without_dispatcher
 from numba_ext.compiler.assumptions import Variant
 from numba_ext.compiler.options import Options
 
@@ -43,7 +43,7 @@ class Request(NamedTuple):
         as_ptx: bool = False,
     ) -> "Request":
         function = as_written(function)
-        arguments, returns = parse_signature(signature)
+        arguments, returns = signature_of(function, signature, options.keep_float32)
         if not options.device and returns not in (None, types.void):
             raise TypeError("CUDA kernel must have void return type.")
         if (count := len(inspect.signature(function).parameters)) != len(arguments):

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, Self
 from numba_ext._numba import dispatch
 from numba_ext._numba.api import NumbaPerformanceWarning, Type, config, global_compiler_lock
 from numba_ext._numba.device_reset import survive_resets
-from numba_ext._numba.signatures import as_written, parse_signature
+from numba_ext._numba.signatures import Parsed, as_written, signature_of
 from numba_ext.compiler.options import Options
 from numba_ext.runtime import tracers
 from numba_ext.runtime.arguments.binding import Parameters
@@ -70,6 +70,9 @@ class Dispatcher(Configurable, dispatch.DispatcherBase):
 
     # Compiling
 
+    def _parse(self, signature: Any) -> Parsed:
+        return signature_of(self.py_func, signature, self._options.keep_float32)
+
     @global_compiler_lock
     def compile(self, sig: Any) -> Kernel:
         """Compile the kernel for a signature and, where there is a GPU, load it."""
@@ -78,7 +81,7 @@ class Dispatcher(Configurable, dispatch.DispatcherBase):
 
         if self._options.device:
             raise RuntimeError("Cannot compile a device function as a kernel")
-        argument_types, _ = parse_signature(sig)
+        argument_types, _ = self._parse(sig)
         if argument_types not in self._kernels:
             if self._is_fixed:
                 raise RuntimeError("Compilation disabled")
@@ -122,7 +125,11 @@ class Dispatcher(Configurable, dispatch.DispatcherBase):
             return val._numba_type_
         from numba_ext.runtime.arguments import matching, readers
 
-        return matching.type_of(readers.resolve(val, bool(self._options.extensions)))
+        resolved = readers.resolve(val, bool(self._options.extensions))
+        return matching.type_of(resolved, self._options.keep_float32)
+
+    def _types_of(self, args: tuple[Any, ...]) -> tuple[Type, ...]:
+        return tuple(map(self.typeof_pyval, self._parameters.with_constants(args)))
 
     # Configuring
 
@@ -184,7 +191,7 @@ class Dispatcher(Configurable, dispatch.DispatcherBase):
         return {
             "version": 1,
             "function": self.py_func,
-            "options": options.as_dict(),
+            "options": options.for_pickle(),
             "signatures": dispatch.declared_signatures(self),
             "specialized": self.specialized,
         }

@@ -24,7 +24,8 @@ def jit(func_or_sig: Any = None, *positional_options: Any, **options: Any) -> An
     """Compile a Python function for the GPU, as ``numba.cuda.jit`` does.
 
     Use it bare, with options, with a signature or with a list of signatures. It takes every
-    option of ``cuda.jit``, and changes nothing for other kernels in the process.
+    option of ``cuda.jit``, and changes nothing for other kernels in the process. A parameter
+    that is annotated ``nx.Constant`` is compiled in; a signature has its value in its place.
 
     Parameters
     ----------
@@ -33,6 +34,9 @@ def jit(func_or_sig: Any = None, *positional_options: Any, **options: Any) -> An
         numba-cuda's linkables.
     fma : bool
         False stops multiplies and adds from being fused, in Python and in linked C++.
+    keep_float32 : bool
+        Compute in float64 only where an array, a cast or a NumPy scalar has it. A Python float, as
+        a literal or as an argument, takes the type of the number that it meets.
     debug : bool
         Build for cuda-gdb, and raise exceptions. Turns ``lto`` off, and ``opt`` unless it is given.
     cache : bool

@@ -1,7 +1,7 @@
 """The Python launch path. Every check is here; the native packer only repeats what has passed."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from cuda.bindings import driver
 from numba_ext._errors import LaunchError
 from numba_ext._numba import memory
 from numba_ext._numba.api import Type, types
+from numba_ext._numba.constant_type import ConstantType
 from numba_ext._numba.dispatch import run_pre_launch_callbacks
 from numba_ext.runtime import contexts, streams
 from numba_ext.runtime._kernel import Kernel
@@ -38,12 +39,13 @@ def launch_in_python(
 ) -> None:
     """Read the arguments, choose a kernel, launch it, and let the packer repeat that if it can."""
     values = dispatcher._parameters.values(args, kwargs)
-    resolved = _resolve(dispatcher, values)
+    settled = dispatcher._parameters.with_constants(values)
+    resolved = _resolve(dispatcher, settled)
     kernel = kernel_for(dispatcher, resolved, configuration, values)
     if dispatcher._callbacks and dispatcher._callbacks.get(configuration.key):
         run_pre_launch_callbacks(kernel, configuration, values)
 
-    launch = Launch(kernel, contexts.current(), configuration, values, resolved)
+    launch = Launch(kernel, contexts.current(), configuration, settled, resolved)
     if not dispatcher._has_judged_grid:
         dispatcher._warn_if_small(launch.config.grid)
     launch.run()
@@ -53,7 +55,7 @@ def launch_in_python(
         _leave_plan(dispatcher, kernel, launch, values)
 
 
-def _resolve(dispatcher: "Dispatcher", values: tuple[Any, ...]) -> list[Any]:
+def _resolve(dispatcher: "Dispatcher", values: Sequence[Any]) -> list[Any]:
     keeps_own_types = bool(dispatcher._options.extensions) and not dispatcher._is_fixed
     resolved = []
     for name, value in zip(dispatcher._parameters.names, values, strict=True):
@@ -66,7 +68,7 @@ def _resolve(dispatcher: "Dispatcher", values: tuple[Any, ...]) -> list[Any]:
 
 def _can_go_native(dispatcher: "Dispatcher", kernel: Kernel) -> bool:
     needs_python = kernel.debug or kernel.cooperative or dispatcher._depends_on_configuration
-    is_direct = dispatcher._parameters.are_positional and not dispatcher._callbacks
+    is_direct = dispatcher._parameters.take_keywords and not dispatcher._callbacks
     return WHY_UNAVAILABLE is None and is_direct and not needs_python
 
 
@@ -75,8 +77,7 @@ def _leave_plan(
 ) -> None:
     loaded, context = launch.loaded, launch.loaded.context
     if dispatcher._table is None:
-        parameters = dispatcher._parameters
-        dispatcher._table = plans.packer.Table(parameters.names, parameters.defaults)
+        dispatcher._table = plans.table_for(dispatcher._parameters)
     plans.connect_driver()
     context.dispatchers.add(dispatcher)
     plans.teach(
@@ -110,7 +111,7 @@ class Launch(Fitting):
         kernel: Kernel,
         context: Context,
         configuration: "Configuration",
-        values: tuple[Any, ...],
+        values: Sequence[Any],
         resolved: list[Any],
     ) -> None:
         super().__init__(kernel, context, configuration)
@@ -230,7 +231,7 @@ class Launch(Fitting):
         if lent:
             in_flight.append((self._stream.record(), lent))
 
-    def _handle_extensions(self, values: tuple[Any, ...]) -> list[Leaf]:
+    def _handle_extensions(self, values: Sequence[Any]) -> list[Leaf]:
         leaves: list[Leaf] = []
 
         def visit(name: str, numba_type: Type, value: Any) -> None:
@@ -253,7 +254,8 @@ class Launch(Fitting):
             leaves.append((name, numba_type, resolved))
 
         for parameter, value in zip(self._kernel.parameters, values, strict=True):
-            visit(parameter.name, parameter.type, value)
+            if not isinstance(parameter.type, ConstantType):
+                visit(parameter.name, parameter.type, value)
         return leaves
 
 

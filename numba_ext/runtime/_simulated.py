@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any, Self
 
 import numpy as np
@@ -10,8 +11,11 @@ from numba_ext._device.fixed_calls import cast_number
 from numba_ext._device.simulator.scheduler import is_in_kernel
 from numba_ext._numba import simulator
 from numba_ext._numba.api import Type
-from numba_ext._numba.signatures import as_written, parse_signature
+from numba_ext._numba.constant_type import ConstantType
+from numba_ext._numba.signatures import Parsed, as_written, signature_of
+from numba_ext._numba.simulated_constants import simulated_value
 from numba_ext._numba.type_kinds import tuple_like
+from numba_ext._numba.weak_float import weak_float
 from numba_ext.compiler.options import Options
 from numba_ext.runtime import _limits
 from numba_ext.runtime.arguments import matching, packing
@@ -19,8 +23,6 @@ from numba_ext.runtime.arguments.arrays import host_array
 from numba_ext.runtime.arguments.binding import Parameters
 
 _FORALL_BLOCK = 64
-
-_Signature = tuple[tuple[Type, ...], Type | None]
 
 
 class SimulatedKernel(simulator.SimulatedKernelBase):
@@ -34,7 +36,10 @@ class SimulatedKernel(simulator.SimulatedKernelBase):
         self.extensions = list(options.extensions or ())
         self._is_device, self._debug = options.device, bool(options.debug)
         self._parameters = Parameters(function)
-        self._signatures = [parse_signature(each) for each in signatures or ()]
+        self._signatures = [
+            signature_of(function, x, options.keep_float32) for x in signatures or ()
+        ]
+        self._options = options
 
     def __getitem__(self, key: tuple[Any, ...]) -> Self:
         _limits.check_subscript(key)
@@ -49,36 +54,82 @@ class SimulatedKernel(simulator.SimulatedKernelBase):
         return self[-(-tasks // threads), threads, stream, sharedmem] if tasks else _do_nothing
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        values, returns = list(self._parameters.bind(args, kwargs).args), None
+        parameters, returns = self._parameters, None
+        values = list(parameters.with_constants(parameters.values(args, kwargs)))
         is_launch = not self._is_device and not is_in_kernel()
         if self._signatures and not self.extensions:
             closest = sorted(self._signatures, key=lambda x: _exactness(values, x), reverse=True)
             wanted, returns = self._checked(values, closest) if is_launch else closest[0]
-            values = list(map(cast_number, values, wanted))
+            values = list(map(_cast, values, wanted))
+        elif self._signatures and is_launch and parameters.constants:
+            self._those_that_fit(values, self._signatures)
+        runner = self._by_position() if self.fn.__code__.co_kwonlyargcount else self
+        if is_launch and self.extensions:
+            runner = copy.copy(runner)
+            runner.extensions = [_Handlers(self.extensions)]
+        else:
+            values = list(map(simulated_value, values))
+        if parameters.star:
+            values += values.pop(parameters.names.index(parameters.star))
         if is_launch and not self.extensions:
             values = list(map(simulator.without_copying, values))
-        return cast_number(super().__call__(*values), returns)
+        return cast_number(simulator.SimulatedKernelBase.__call__(runner, *values), returns)
 
-    def _checked(self, values: list[Any], signatures: list[_Signature]) -> _Signature:
+    def _by_position(self) -> Self:
+        """Return a copy with no keyword-only parameters, since the base class passes no keyword."""
+        other, function, code = copy.copy(self), self.fn, self.fn.__code__
+        code = code.replace(
+            co_argcount=code.co_argcount + code.co_kwonlyargcount, co_kwonlyargcount=0
+        )
+        other.fn = FunctionType(code, function.__globals__, None, None, function.__closure__)
+        return other
+
+    def _checked(self, values: list[Any], signatures: list[Parsed]) -> Parsed:
         """Return the first signature that a launch on the GPU would take these values for."""
-        title, names = self.fn.__name__, self._parameters.names
-
-        def require_fit(signature: _Signature) -> None:
-            for name, value, wanted in zip(names, values, signature[0], strict=True):
-                try:
-                    matching.require_fit(_resolve(value), wanted)
-                except (TypeError, OverflowError) as error:
-                    raise matching.blame(error, title, name) from None
-
-        chosen, *_ = matching.those_that_fit(signatures, require_fit)
-        packing.pack(title, packing.leaves_of(names, chosen[0], map(_resolve, values)))
+        chosen, *_ = self._those_that_fit(values, signatures)
+        leaves = packing.leaves_of(self._parameters.names, chosen[0], map(_resolve, values))
+        packing.pack(self.fn.__name__, leaves)
         return chosen
 
+    def _those_that_fit(self, values: list[Any], signatures: list[Parsed]) -> list[Parsed]:
+        """Raises TypeError if there is none. A handler may convert anything but a constant."""
 
-def _exactness(values: list[Any], signature: _Signature) -> int:
-    """Return how many of the numbers have the signature's type already."""
-    pairs = zip(values, signature[0], strict=True)
-    return sum(np.isscalar(x) and np.asarray(x).dtype.name == str(to) for x, to in pairs)
+        def require_fit(signature: Parsed) -> None:
+            for name, value, wanted in zip(
+                self._parameters.names, values, signature[0], strict=True
+            ):
+                try:
+                    if not self.extensions or isinstance(value, ConstantType):
+                        matching.require_fit(_resolve(value), wanted)
+                except (TypeError, OverflowError) as error:
+                    raise matching.blame(error, self.fn.__name__, name) from None
+
+        return matching.those_that_fit(signatures, require_fit)
+
+
+class _Handlers:
+    """A kernel's argument handlers as one. As on the GPU, they do not see its constants."""
+
+    def __init__(self, handlers: list[Any]) -> None:
+        self._handlers = handlers
+
+    def prepare_args(self, numba_type: Type, value: Any, **context: Any) -> tuple[Type, Any]:
+        for handler in () if isinstance(value, ConstantType) else self._handlers:
+            numba_type, value = handler.prepare_args(numba_type, value, **context)
+        return numba_type, simulated_value(value)
+
+
+def _exactness(values: list[Any], signature: Parsed) -> tuple[int, int]:
+    """Return how many of the constants, and of the numbers, have the signature's type already."""
+    pairs = list(zip(values, signature[0], strict=True))
+    return (
+        sum(isinstance(x, ConstantType) and x == to for x, to in pairs),
+        sum(np.isscalar(x) and np.asarray(x).dtype.name == str(to) for x, to in pairs),
+    )
+
+
+def _cast(value: Any, wanted: Type) -> Any:
+    return float(value) if wanted is weak_float else cast_number(value, wanted)
 
 
 def _resolve(value: Any) -> Any:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from numba_ext._abi import items_of
 from numba_ext._errors import LinkError
 from numba_ext._numba.api import NumbaError, Type, types
+from numba_ext._numba.constant_type import ConstantType
 from numba_ext.compiler.builder import build
 from numba_ext.runtime._kernel import Kernel
 from numba_ext.runtime.arguments import matching, packing
@@ -24,15 +25,16 @@ def kernel_for(
 ) -> Kernel:
     """Return the kernel for these arguments, compiling it if need be. It needs no live array.
 
-    `described` has a value for each parameter, with an `ArrayDescription` in place of each array.
-    `configuration` and the real `values` are only shown to compiler extensions that ask for them.
+    `described` has a value for each parameter, with an `ArrayDescription` in place of each array
+    and a `ConstantType` for each constant. `configuration` and the real `values` are only shown to
+    compiler extensions that ask for them.
     """
     if dispatcher._is_fixed:
         return _among_declared(list(dispatcher._kernels.values()), described)
     argument_types = []
     for name, value in zip(dispatcher._parameters.names, described, strict=True):
         try:
-            argument_types.append(matching.type_of(value))
+            argument_types.append(matching.type_of(value, dispatcher._options.keep_float32))
         except (TypeError, OverflowError) as error:
             raise matching.blame(error, dispatcher._name, name) from None
     key = tuple(argument_types)
@@ -74,7 +76,7 @@ def _require_fit(kernel: Kernel, described: Sequence[Any]) -> None:
     for index, (parameter, value) in enumerate(zip(kernel.parameters, described, strict=True)):
         try:
             # A handler may turn anything into the declared type; its result is checked instead.
-            if kernel.extensions:
+            if kernel.extensions and not isinstance(value, ConstantType):
                 continue
             matching.require_fit(value, parameter.type)
             if writes_to_read_only(kernel, index, value):

@@ -139,3 +139,43 @@ def test_jax_call_loads_the_kernel_on_each_gpu_and_leaves_the_current_one(stand_
     print(loaded, contexts.current().device_id)
     """
     assert tools.python(code, JAX_PLATFORMS="cpu", **stand_in).endswith("[[0, 1]] 1\n")
+
+
+def test_constants_and_weak_floats_launch_natively(stand_in):
+    code = """
+    import numpy as np
+    from cuda.core import LaunchConfig
+    from numba import cuda
+    import numba_ext as nx
+
+    def function(x, n: nx.Constant, dtype: nx.Constant = np.float32, scale=0.5):
+        x[0] = n
+
+    class Doubling:
+        def prepare_args(self, numba_type, value, **_):
+            return numba_type, 2 * value if isinstance(value, float) else value
+
+    kernel, x = nx.jit(function, keep_float32=True), cuda.device_array(4)
+    for _ in range(3):
+        for n in 1, 1.0, True:
+            kernel[128, 1](x, n)
+        kernel[128, 1](x, scale=np.float64(1), n=1)
+    kernel.forall(4096, 32)(x, 1, np.float32)
+    nx.launch(None, LaunchConfig(grid=128, block=1), kernel, x, 1)
+    print("#", kernel._table.launches, *(x[1:] for x in kernel.signatures), sep="\\n#", flush=True)
+    kernel.recompile()
+    kernel[128, 1](x, 1)
+    plain = cuda.jit(function)
+    nx.launch(None, LaunchConfig(grid=128, block=1), plain, x, 2)
+    nx.install()
+    cuda.jit(function, extensions=[Doubling()])[128, 1](x, 2.0)
+    print("#", kernel._table.launches, sep="", flush=True)
+    """
+    lines = tools.python(code, **stand_in).splitlines()
+    assert lines.count("launch on default0") == 17
+    assert [line[1:] for line in lines if line.startswith("#")][1:] == [
+        "10",
+        *(f"(Constant({n}), Constant(float32), float)" for n in (1, 1.0, True)),
+        "(Constant(1), Constant(float32), float64)",
+        "10",
+    ]

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from types import FunctionType, ModuleType
 from typing import Any
 
+from numba_ext._numba.constant_type import constant_parameters
 from numba_ext._toolchain import user_code
 from numba_ext._toolchain.inert import is_a, namespace_of
 from numba_ext._toolchain.store import Uncacheable
@@ -35,6 +36,8 @@ def ingredients_of_function(
     code, closure = function.__code__, user_code.closure_of(function)
     yield str(function.__module__), function.__qualname__, function.__name__, code, vars(function)
     yield Named(("its defaults", (function.__defaults__, function.__kwdefaults__)))
+    if constants := constant_parameters(function):
+        yield Named(("its constants", sorted(constants)))
 
     def look_up(read: Read) -> tuple[Any, tuple[str, ...]]:
         if read.scope == "import":

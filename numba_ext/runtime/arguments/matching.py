@@ -1,7 +1,7 @@
 """Typing arguments, and matching them with a signature, on the GPU and in the simulator alike.
 
-Arrays are given as descriptions. Errors say what is wrong with a value; `blame` adds the kernel and
-the parameter.
+Arrays are given as descriptions, and constants as their types. Errors say what is wrong with a
+value; `blame` adds the kernel and the parameter.
 """
 
 import ctypes
@@ -9,7 +9,11 @@ import enum
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+import numpy as np
+
 from numba_ext._numba.api import NumbaError, Type, typeof, types
+from numba_ext._numba.constant_type import ConstantType
+from numba_ext._numba.signatures import blame as blame
 from numba_ext._numba.type_kinds import is_address, is_real
 from numba_ext.runtime.arguments.arrays import ArrayDescription
 
@@ -24,14 +28,15 @@ _SIMPLE_TYPES = {
 }
 
 
-def blame(error: TypeError | OverflowError, kernel: str, parameter: str) -> Exception:
-    kind = OverflowError if isinstance(error, OverflowError) else TypeError
-    return kind(f"{kernel}: '{parameter}' {error}")
-
-
-def type_of(resolved: Any) -> Type:
+def type_of(resolved: Any, keeps_float32: bool = False) -> Type:
     if isinstance(resolved, ArrayDescription):
         return resolved.numba_type
+    if isinstance(resolved, ConstantType):
+        return resolved
+    if keeps_float32 and is_python_float(resolved):
+        from numba_ext._numba.weak_float import weak_float
+
+        return weak_float
     if type(resolved) in _SIMPLE_TYPES:
         return _SIMPLE_TYPES[type(resolved)]
     if isinstance(resolved, int) and not isinstance(resolved, enum.Enum):
@@ -39,12 +44,16 @@ def type_of(resolved: Any) -> Type:
             raise OverflowError(f"is {resolved}, which fits neither int64 nor uint64")
         return types.int64 if resolved < _INT64_END else types.uint64
     if isinstance(resolved, tuple):
-        items = [type_of(item) for item in resolved]
+        items = [type_of(item, keeps_float32) for item in resolved]
         return types.BaseTuple.from_types(items, type(resolved))
     try:
         return typeof(resolved)
     except (ValueError, NumbaError):
         raise TypeError(f"is a {type(resolved).__name__}, which kernels cannot take") from None
+
+
+def is_python_float(value: object) -> bool:
+    return isinstance(value, float) and not isinstance(value, np.generic | enum.Enum)
 
 
 def spell(numba_type: Type) -> str:

@@ -12,6 +12,7 @@ import numpy as np
 
 from numba_ext import _abi
 from numba_ext._numba.api import Type, types
+from numba_ext._numba.constant_type import ConstantType
 from numba_ext._numba.type_kinds import is_address
 from numba_ext.runtime.arguments.arrays import Array
 from numba_ext.runtime.arguments.matching import blame, spell
@@ -21,7 +22,7 @@ Leaf = tuple[str, Type, Any]
 
 _BFLOAT16_INFINITY = 0x7F80
 _PASSABLE = (
-    *(types.Array, types.Record, types.BaseTuple, types.NoneType),
+    *(types.Array, types.Record, types.BaseTuple, types.NoneType, ConstantType),
     *(types.Boolean, types.Number, type(types.bfloat16), types.NPDatetime, types.NPTimedelta),
 )
 
@@ -86,7 +87,7 @@ def scalar_fields(numba_type: Type, value: Any) -> tuple[Any, ...]:
     if numba_type == types.bfloat16:
         return (_bfloat16_bits(value),)
     if isinstance(numba_type, types.Float):
-        return (_real(value, numba_type.name),)
+        return (_real(value, f"float{numba_type.bitwidth}"),)
     if isinstance(numba_type, types.Complex):
         part = numba_type.underlying_float.name
         return _real(value.real, part), _real(value.imag, part)
@@ -100,6 +101,8 @@ def scalar_fields(numba_type: Type, value: Any) -> tuple[Any, ...]:
         return tuple(field for leaf in inner for field in scalar_fields(*leaf))
     if numba_type == types.none:
         return (0,)
+    if isinstance(numba_type, ConstantType):
+        return ()
     raise TypeError(
         f"is a {type(value).__name__} ({spell(numba_type)}), which kernels cannot take "
         "without an argument handler in extensions="

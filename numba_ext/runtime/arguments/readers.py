@@ -12,11 +12,12 @@ from cuda.core.utils import StridedMemoryView
 
 from numba_ext._numba import dlpack, memory
 from numba_ext._numba.api import Type, config, has_cuda_interface, has_own_typing, typeof
+from numba_ext._numba.constant_type import ConstantType
 from numba_ext._numba.type_kinds import tuple_like
 from numba_ext.runtime import streams
 from numba_ext.runtime.arguments.arrays import Array, element_of, host_array
 
-_SCALARS = (int, float, complex, np.number, type(None))
+_SCALARS = (int, float, complex, np.number, type(None), ConstantType)
 _BUILT_IN = (np.ndarray, np.void, memory.DeviceNDArrayBase)
 _EXPORT_ERRORS = (BufferError, NotImplementedError, RuntimeError, ValueError)
 _JAX_CALLBACKS = "jax.experimental.buffer_callback"
@@ -138,7 +139,8 @@ def _from_jax(value: Any) -> Array:
 
     def read() -> Array:
         # JAX hands DLPack's -1, "no stream", to the driver as if it were one.
-        with contextlib.suppress(AttributeError, TypeError):  # Its interface lacks bfloat16.
+        # Its interface lacks bfloat16 and float8.
+        with contextlib.suppress(AttributeError, TypeError):
             return _from_interface(value)
         return _exported(value, streams.LEGACY)
 

@@ -7,7 +7,14 @@ stream_access: dict[type, tuple[Callable[[Any], object], bool] | None]
 
 class Table:
     launches: int
-    def __init__(self, names: tuple[str, ...], defaults: tuple[object, ...]) -> None: ...
+    def __init__(
+        self,
+        names: tuple[str, ...],
+        defaults: tuple[object, ...],
+        are_constant: bytes = ...,
+        positional_count: int = ...,
+        /,
+    ) -> None: ...
     def learn(
         self,
         values: tuple[object, ...],

@@ -170,13 +170,15 @@ Outcome launch(Table *table, const Request *request, PyObject *const *args, Py_s
 {
     Reading reading;
     unsigned long long context;
-    if (!table->count || !driver.launch || driver.context_id(NULL, &context) ||
-        !read_call(table, &reading, args, count, keywords))
+    if (!(table->count || table->inner) || !driver.launch || driver.context_id(NULL, &context))
+        return DECLINED;
+    const Table *plans = read_call(table, &reading, args, count, keywords);
+    if (!plans)
         return DECLINED;
 
     _Alignas(16) unsigned char buffer[MAX_BUFFER_BYTES];
     Request shape;
-    const Plan *plan = choose_plan(table, &reading, context, request, &shape, buffer);
+    const Plan *plan = choose_plan(plans, &reading, context, request, &shape, buffer);
     if (!plan)
         return DECLINED;
     /* Another thread may drop the plan, and the kernel with it, before the driver has the launch. */

@@ -74,10 +74,14 @@ typedef struct {
 
 enum { MAX_PLANS = 64 };
 
-/* The plans of one dispatcher. */
+/* The plans of one dispatcher. If it has constants, they are in an inner table for each value. */
 typedef struct {
     PyObject_HEAD
     PyObject *names, *defaults;
+    Py_ssize_t positional_count; /* The other parameters are keyword-only. */
+    PyObject *are_constant; /* bytes, one for each name; NULL if none is */
+    PyObject *inner;        /* a dictionary of the inner tables, by what read_constants gives */
+    PyObject *constants;    /* an inner table's; holding them keeps their addresses taken */
     int count, next_to_replace;
     unsigned long long launches;
     Plan plans[MAX_PLANS];
@@ -99,6 +103,7 @@ extern Names names;
 
 /* read.c */
 bool read_arguments(Reading *reading, PyObject *const *values, Py_ssize_t count);
+bool read_constants(Reading *reading, PyObject *const *values, Py_ssize_t count);
 int init_readers(PyObject *module);
 
 /* dtypes.c */
@@ -141,11 +146,15 @@ int init_streams(PyObject *module);
 
 /* table.c */
 extern PyTypeObject TableType;
-bool read_call(const Table *table, Reading *reading, PyObject *const *args, Py_ssize_t count,
-               PyObject *keywords);
+const Table *read_call(const Table *table, Reading *reading, PyObject *const *args,
+                       Py_ssize_t count, PyObject *keywords);
 const Plan *find_plan(const Table *table, const Reading *reading, uint64_t context,
                       const Plan *after);
 bool fill_buffer(const Plan *plan, const Reading *reading, unsigned char *buffer);
+
+/* constants.c */
+const Table *read_with_constants(const Table *table, Reading *reading, PyObject *const *values);
+Table *table_to_teach(Table *table, Reading *reading, PyObject *const *values);
 
 /* checks.c */
 Variant variant_for(PyObject *checks, const unsigned char *buffer, uint64_t blocks,

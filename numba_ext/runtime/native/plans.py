@@ -11,9 +11,11 @@ import numpy as np
 from numba_ext import _abi
 from numba_ext._numba import memory
 from numba_ext._numba.api import Type, types
+from numba_ext._numba.constant_type import ConstantType
 from numba_ext.runtime import contexts, streams
 from numba_ext.runtime.arguments import placement, readers
 from numba_ext.runtime.arguments.arrays import Array, element_of
+from numba_ext.runtime.arguments.binding import Parameters
 from numba_ext.runtime.native import _packer as packer
 from numba_ext.runtime.native import _shortcuts
 
@@ -54,6 +56,13 @@ _element_codes: dict[tuple[Type, int, int], int] = {}
 _unused_codes = itertools.count()
 
 
+def table_for(parameters: Parameters) -> packer.Table:
+    # No launch can take `...`, so the packer declines one that leaves out such an argument.
+    defaults = tuple(parameters.default_of.get(name, ...) for name in parameters.names)
+    are_constant = bytes(parameters.are_constant)
+    return packer.Table(parameters.names, defaults, are_constant, parameters.positional_count)
+
+
 def teach(
     table: packer.Table,
     values: tuple[Any, ...],
@@ -63,12 +72,17 @@ def teach(
 ) -> bool:
     """Leave a plan for arguments of the same kinds as `values`, if the packer can read them."""
     _explain_arrays()
-    if not all(map(_introduce, values)):
-        return False
+    for value, parameter in zip(values, parameters, strict=True):
+        if isinstance(parameter.type, ConstantType):
+            _introduce_constant(value)
+        elif not _introduce(value):
+            return False
     fields = [field for parameter in parameters for field in parameter.fields]
     steps: list[Step] = []
     word = 0
     for _, numba_type, value in leaves:
+        if isinstance(numba_type, ConstantType):
+            continue
         if isinstance(value, Array):
             count = words = len(_abi.array_fields(len(value.shape)))
             steps.append((_Convert.COPY, word, fields[0].offset, 8 * count, 0, 0))
@@ -158,19 +172,30 @@ def _scalar_steps(value: Any, word: int, fields: list[_abi.Field]) -> list[Step]
 
 def _introduce(value: Any) -> bool:
     """Register the type of a value, and of what is in it. Returns whether all can be read."""
+    if not _introduce_type(value):
+        return False
+    if isinstance(value, tuple):
+        return all(map(_introduce, value))
+    if type(value) is memory.DeviceNDArray and value.stream:
+        introduce_stream(value.stream)
+    return True
+
+
+def _introduce_constant(value: Any) -> None:
+    """Register the types of a constant's numbers and tuples. The packer needs no others'."""
+    if _reader_for(value) and _introduce_type(value) and isinstance(value, tuple):
+        for item in value:
+            _introduce_constant(item)
+
+
+def _introduce_type(value: Any) -> bool:
     kind = type(value)
     if kind not in _is_readable and len(_is_readable) < _MAX_TYPES:
         reader = _reader_for(value)
         _is_readable[kind] = reader is not None
         if reader is not None:
             packer.add_reader(kind, *reader)
-    if not _is_readable.get(kind):
-        return False
-    if isinstance(value, tuple):
-        return all(map(_introduce, value))
-    if kind is memory.DeviceNDArray and value.stream:
-        introduce_stream(value.stream)
-    return True
+    return _is_readable.get(kind, False)
 
 
 def _reader_for(value: Any) -> tuple[int, int] | None:

@@ -11,6 +11,9 @@ typedef struct {
 
 enum { MAX_READERS = 96, MAX_RANK = 32, MAX_NESTING = 8 };
 
+/* The kinds of constants that have no reader. No reader's kind has these bits. */
+enum { TEXT_KIND = 4, OBJECT_KIND = 8 };
+
 static Reader readers[MAX_READERS];
 static int reader_count;
 static PyObject *check_numba_array;
@@ -204,7 +207,8 @@ static bool read_torch(Reading *reading, PyObject *object)
                         element, (uint32_t)tensor.device_type << 16 | (uint16_t)tensor.device_id);
 }
 
-static bool read_scalar(Reading *reading, PyObject *value, const Reader *reader, uint64_t kind)
+static inline Py_ALWAYS_INLINE bool read_scalar(Reading *reading, PyObject *value,
+                                                const Reader *reader, uint64_t kind)
 {
     int64_t *words = add_words(reading, reader->size > 8 ? 2 : 1);
     if (!words)
@@ -239,11 +243,18 @@ static bool read_scalar(Reading *reading, PyObject *value, const Reader *reader,
 
 static bool read_values(Reading *reading, PyObject *const *values, Py_ssize_t count, int nesting);
 
-static bool read_value(Reading *reading, PyObject *value, int nesting)
+/* Gives `reader_count` if there is none. */
+static inline int find_reader(PyObject *value)
 {
     int index = 0;
     while (index < reader_count && readers[index].type != Py_TYPE(value))
         index++;
+    return index;
+}
+
+static bool read_value(Reading *reading, PyObject *value, int nesting)
+{
+    int index = find_reader(value);
     if (index == reader_count)
         return false;
     uint64_t kind = (uint64_t)index << 8; /* An array's kind is odd. */
@@ -279,6 +290,53 @@ bool read_arguments(Reading *reading, PyObject *const *values, Py_ssize_t count)
     reading->has_torch = reading->has_cupy = reading->has_unbound = false;
     reading->bound_stream = 0;
     return read_values(reading, values, count, 0);
+}
+
+static bool read_text(Reading *reading, PyObject *text)
+{
+    Py_ssize_t size;
+    const char *bytes = PyUnicode_AsUTF8AndSize(text, &size);
+    if (!bytes)
+        return decline_on(PyExc_UnicodeEncodeError);
+    bool has_room = add_kind(reading, TEXT_KIND | (uint64_t)size << 8);
+    for (Py_ssize_t at = 0; has_room && at < size; at += 8) {
+        uint64_t word = 0;
+        memcpy(&word, bytes + at, (size_t)Py_MIN(8, size - at));
+        has_room = add_kind(reading, word);
+    }
+    return has_room;
+}
+
+/* Each kind tells how many words of value follow it, so different constants never read alike. */
+static bool read_constant(Reading *reading, PyObject *value, int nesting)
+{
+    if (PyUnicode_CheckExact(value))
+        return read_text(reading, value);
+    int index = find_reader(value);
+    /* A dtype or a member of an enum never changes, so it is known by its address. */
+    if (index == reader_count || readers[index].method >= READ_NUMBA)
+        return add_kind(reading, OBJECT_KIND) && add_kind(reading, (uintptr_t)value);
+    uint64_t kind = (uint64_t)index << 8;
+    if (readers[index].method == READ_TUPLE) {
+        Py_ssize_t count = PyTuple_GET_SIZE(value);
+        bool is_read = nesting < MAX_NESTING && add_kind(reading, kind | (uint64_t)count << 32);
+        for (Py_ssize_t i = 0; is_read && i < count; i++)
+            is_read = read_constant(reading, PyTuple_GET_ITEM(value, i), nesting + 1);
+        return is_read;
+    }
+    reading->word_count = 0;
+    return read_scalar(reading, value, &readers[index], kind) && reading->word_count == 1 &&
+           add_kind(reading, (uint64_t)reading->words[0]);
+}
+
+/* Reads values into the kinds alone, so equal kinds mean the same constants. Runs no Python. */
+bool read_constants(Reading *reading, PyObject *const *values, Py_ssize_t count)
+{
+    reading->kind_count = 0;
+    for (Py_ssize_t i = 0; i < count; i++)
+        if (!read_constant(reading, values[i], 0))
+            return false;
+    return true;
 }
 
 static PyObject *add_reader(PyObject *Py_UNUSED(module), PyObject *args)

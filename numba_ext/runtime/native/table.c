@@ -5,15 +5,25 @@
 #include <string.h>
 #include <structmember.h>
 
-/* Binds keyword and default arguments, then reads them all. */
-bool read_call(const Table *table, Reading *reading, PyObject *const *args, Py_ssize_t count,
-               PyObject *keywords)
+static inline const Table *read_bound(const Table *table, Reading *reading, PyObject *const *values)
+{
+    if (table->are_constant)
+        return read_with_constants(table, reading, values);
+    return read_arguments(reading, values, PyTuple_GET_SIZE(table->names)) ? table : NULL;
+}
+
+/* Binds keyword and default arguments, then reads them all. Returns the table that has their plans,
+ * or NULL to decline. */
+const Table *read_call(const Table *table, Reading *reading, PyObject *const *args,
+                       Py_ssize_t count, PyObject *keywords)
 {
     Py_ssize_t wanted = PyTuple_GET_SIZE(table->names);
+    if (count > table->positional_count)
+        return NULL;
     if (count == wanted && !keywords)
-        return read_arguments(reading, args, count);
-    if (count > wanted || wanted > MAX_VALUES)
-        return false;
+        return read_bound(table, reading, args);
+    if (wanted > MAX_VALUES)
+        return NULL;
     PyObject *bound[MAX_VALUES];
     Py_ssize_t keyword_count = keywords ? PyTuple_GET_SIZE(keywords) : 0, used = 0;
     Py_ssize_t first_default = wanted - PyTuple_GET_SIZE(table->defaults);
@@ -26,11 +36,11 @@ bool read_call(const Table *table, Reading *reading, PyObject *const *args, Py_s
                 used++;
             }
         if (!bound[i] && i < first_default)
-            return false;
+            return NULL;
         if (!bound[i])
             bound[i] = PyTuple_GET_ITEM(table->defaults, i - first_default);
     }
-    return used == keyword_count && read_arguments(reading, bound, wanted);
+    return used == keyword_count ? read_bound(table, reading, bound) : NULL;
 }
 
 /* Each variant has a plan, so `after` goes on to the next. A plan lasts until Python code runs. */
@@ -108,6 +118,26 @@ static bool parse_steps(Plan *plan, PyObject *steps, int word_count)
     return true;
 }
 
+/* Takes over the plan, in place of any for the same launches. */
+static void add_plan(Table *table, const Reading *reading, Plan plan)
+{
+    Plan *slot = NULL;
+    do
+        slot = (Plan *)find_plan(table, reading, plan.facts.context, slot);
+    while (slot && (slot->facts.variant != plan.facts.variant ||
+                    slot->facts.min_threads != plan.facts.min_threads));
+    if (!slot && table->count == MAX_PLANS) {
+        slot = &table->plans[table->next_to_replace];
+        table->next_to_replace = (table->next_to_replace + 1) % MAX_PLANS;
+    }
+    /* Freeing an owner can run Python code, so the table must be whole by then. */
+    Plan replaced = slot ? *slot : (Plan){0};
+    if (!slot)
+        slot = &table->plans[table->count++];
+    *slot = plan;
+    free_plan(&replaced);
+}
+
 static PyObject *table_learn(Table *self, PyObject *args, PyObject *kwargs)
 {
     static char *keywords[] = {"values", "steps", "size", "context", "device", "function", "event",
@@ -134,8 +164,10 @@ static PyObject *table_learn(Table *self, PyObject *args, PyObject *kwargs)
     facts->event = (void *)(uintptr_t)event;
 
     Reading reading;
-    if (facts->size > MAX_BUFFER_BYTES ||
-        !read_arguments(&reading, &PyTuple_GET_ITEM(values, 0), PyTuple_GET_SIZE(values)))
+    if (facts->size > MAX_BUFFER_BYTES || PyTuple_GET_SIZE(values) != PyTuple_GET_SIZE(self->names))
+        Py_RETURN_FALSE;
+    Table *table = table_to_teach(self, &reading, &PyTuple_GET_ITEM(values, 0));
+    if (!table)
         return PyErr_Occurred() ? NULL : Py_NewRef(Py_False);
     Py_XINCREF(plan.checks);
     Py_XINCREF(plan.owner);
@@ -143,28 +175,15 @@ static PyObject *table_learn(Table *self, PyObject *args, PyObject *kwargs)
     plan.step_count = (int)PyTuple_GET_SIZE(steps);
     plan.kinds = PyMem_New(uint64_t, plan.kind_count);
     plan.steps = PyMem_New(Step, plan.step_count);
-    if (!plan.kinds || !plan.steps || !parse_steps(&plan, steps, reading.word_count)) {
+    bool is_whole = plan.kinds && plan.steps && parse_steps(&plan, steps, reading.word_count);
+    if (is_whole) {
+        memcpy(plan.kinds, reading.kinds, sizeof(uint64_t) * (size_t)plan.kind_count);
+        add_plan(table, &reading, plan);
+    } else {
         free_plan(&plan);
-        return PyErr_Occurred() ? NULL : Py_NewRef(Py_False);
     }
-    memcpy(plan.kinds, reading.kinds, sizeof(uint64_t) * (size_t)plan.kind_count);
-
-    Plan *slot = NULL;
-    do
-        slot = (Plan *)find_plan(self, &reading, context, slot);
-    while (slot && (slot->facts.variant != facts->variant ||
-                    slot->facts.min_threads != facts->min_threads));
-    if (!slot && self->count == MAX_PLANS) {
-        slot = &self->plans[self->next_to_replace];
-        self->next_to_replace = (self->next_to_replace + 1) % MAX_PLANS;
-    }
-    /* Freeing an owner can run Python code, so the table must be whole by then. */
-    Plan replaced = slot ? *slot : (Plan){0};
-    if (!slot)
-        slot = &self->plans[self->count++];
-    *slot = plan;
-    free_plan(&replaced);
-    Py_RETURN_TRUE;
+    Py_DECREF(table);
+    return PyErr_Occurred() ? NULL : PyBool_FromLong(is_whole);
 }
 
 /* The buffer that a launch would send, from the plans learned without a context. */
@@ -173,8 +192,8 @@ static PyObject *table_pack(Table *self, PyObject *const *args, Py_ssize_t count
 {
     Reading reading;
     unsigned char buffer[MAX_BUFFER_BYTES] = {0};
-    bool is_read = read_call(self, &reading, args, count, keywords);
-    const Plan *plan = is_read ? find_plan(self, &reading, 0, NULL) : NULL;
+    const Table *table = read_call(self, &reading, args, count, keywords);
+    const Plan *plan = table ? find_plan(table, &reading, 0, NULL) : NULL;
     if (!plan || !fill_buffer(plan, &reading, buffer))
         return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
     return PyBytes_FromStringAndSize((char *)buffer, (Py_ssize_t)plan->facts.size);
@@ -186,18 +205,31 @@ static PyObject *table_clear(Table *self, PyObject *Py_UNUSED(ignored))
         Plan last = self->plans[--self->count];
         free_plan(&last);
     }
+    if (self->inner)
+        PyDict_Clear(self->inner);
     Py_RETURN_NONE;
 }
 
 static PyObject *table_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(kwargs))
 {
-    PyObject *parameters, *defaults;
-    if (!PyArg_ParseTuple(args, "O!O!", &PyTuple_Type, &parameters, &PyTuple_Type, &defaults))
+    PyObject *parameters, *defaults, *are_constant = NULL;
+    Py_ssize_t positional_count = PY_SSIZE_T_MAX;
+    if (!PyArg_ParseTuple(args, "O!O!|Sn", &PyTuple_Type, &parameters, &PyTuple_Type, &defaults,
+                          &are_constant, &positional_count))
         return NULL;
+    Py_ssize_t count = PyTuple_GET_SIZE(parameters);
+    if (are_constant && PyBytes_GET_SIZE(are_constant) != count)
+        return PyErr_Format(PyExc_ValueError, "are_constant needs a byte for each name");
     Table *self = (Table *)type->tp_alloc(type, 0);
-    if (self) {
-        self->names = Py_NewRef(parameters);
-        self->defaults = Py_NewRef(defaults);
+    if (!self)
+        return NULL;
+    self->names = Py_NewRef(parameters);
+    self->defaults = Py_NewRef(defaults);
+    self->positional_count = Py_MIN(positional_count, count);
+    if (are_constant && memchr(PyBytes_AS_STRING(are_constant), 1, (size_t)count)) {
+        self->are_constant = Py_NewRef(are_constant);
+        if (!(self->inner = PyDict_New()))
+            Py_CLEAR(self);
     }
     return (PyObject *)self;
 }
@@ -206,6 +238,8 @@ static PyObject *table_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUS
 static int table_traverse(Table *self, visitproc visit, void *arg)
 {
     Py_VISIT(self->defaults);
+    Py_VISIT(self->inner);
+    Py_VISIT(self->constants);
     for (int i = 0; i < self->count; i++)
         Py_VISIT(self->plans[i].owner);
     return 0;
@@ -217,6 +251,9 @@ static void table_dealloc(Table *self)
     Py_DECREF(table_clear(self, NULL));
     Py_DECREF(self->names);
     Py_DECREF(self->defaults);
+    Py_XDECREF(self->are_constant);
+    Py_XDECREF(self->inner);
+    Py_XDECREF(self->constants);
     Py_TYPE(self)->tp_free(self);
 }
 
