@@ -46,6 +46,8 @@ class CTypes:
             return self._define(f"{self._prefix}_{name}", [f"{part} real, imag"])
         if name.endswith("float16"):
             return self._define(f"{self._prefix}_{name}", ["uint16_t bits"])
+        if name.startswith("float8"):
+            return self._define(f"{self._prefix}_{name}", ["uint8_t bits"])
         return _BUILT_IN.get(name, f"{name}_t")
 
     def _pointer(self, target: Type) -> str:

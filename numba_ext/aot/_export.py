@@ -29,7 +29,8 @@ def export(
     ----------
     kernels : dict
         From each entry's name to ``(kernel, signature)``. A kernel keeps its own options, and one
-        that was defined with a single signature can stand alone.
+        that was defined with a single signature can stand alone. A signature has the value of each
+        ``nx.Constant`` in its place, and the C function has no parameter for it.
     directory : path
         Made if need be.
     name : str

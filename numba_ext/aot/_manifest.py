@@ -1,11 +1,15 @@
 """The JSON file of an export. Readers rely on every key: add to them, and change none."""
 
+import enum
 import json
+import math
 from collections.abc import Sequence
 from typing import Any
 
 from numba_ext import _abi
 from numba_ext._numba.api import Type, types
+from numba_ext._numba.constant_type import dtype_name, is_float, spell_constant
+from numba_ext._numba.constant_values import plain_constant
 from numba_ext.aot._c_library import launch_name
 from numba_ext.aot._fatbin import Architectures
 from numba_ext.aot._kernel import ExportedKernel
@@ -45,6 +49,8 @@ def _kernel(name: str, kernel: ExportedKernel) -> dict[str, Any]:
 def _value(value: Value) -> dict[str, Any]:
     if value.kind == "tuple":
         return {"kind": "tuple", "items": list(map(_value, value.items))}
+    if value.kind == "constant":
+        return {"kind": "constant", **_constant(value.type.value), "fields": []}
     facts: dict[str, Any] = {"kind": value.kind}
     if value.kind != "none":
         facts["dtype"] = _dtype(value.type)
@@ -57,6 +63,19 @@ def _value(value: Value) -> dict[str, Any]:
         place = {"dtype": field.dtype.name, "offset": field.offset}
         fields.append({"role": role, **({} if axis is None else {"axis": axis}), **place})
     return {**facts, "fields": fields}
+
+
+def _constant(value: Any) -> dict[str, Any]:
+    if isinstance(value, enum.Enum):
+        return {**_constant(plain_constant(value.value)), "member": spell_constant(value)}
+    if isinstance(value, tuple):
+        return {"type": "tuple", "value": list(map(_constant, value))}
+    if name := dtype_name(value):
+        return {"type": "dtype", "value": name}
+    kind = type(value).__name__
+    if is_float(value):  # JSON has no number for the others.
+        value = float(value) if math.isfinite(value) else str(float(value))
+    return {"type": kind, "value": value}
 
 
 def _dtype(numba_type: Type) -> object:

@@ -5,7 +5,11 @@ from typing import NamedTuple
 
 from numba_ext import _abi
 from numba_ext._numba.api import Type, types
+from numba_ext._numba.constant_type import ConstantType
+from numba_ext._numba.float8 import Float8
 from numba_ext.linking.abi.c_types import c_type
+
+_WITHOUT_DATA = ("none", "constant", "tuple")
 
 
 class Part(NamedTuple):
@@ -21,7 +25,7 @@ class Part(NamedTuple):
 
 class Value(NamedTuple):
     kind: str
-    """One of array, tuple, number, pointer and none."""
+    """One of array, tuple, number, pointer, none and constant."""
     type: Type
     """Of an array or pointer, that of its items. An enum has given way to its values' type."""
     parts: tuple[Part, ...] = ()
@@ -32,7 +36,7 @@ class Value(NamedTuple):
     @property
     def is_empty(self) -> bool:
         """Whether a caller has nothing to give for it."""
-        return self.kind in ("none", "tuple") and all(item.is_empty for item in self.items)
+        return self.kind in _WITHOUT_DATA and all(item.is_empty for item in self.items)
 
 
 def of_parameter(parameter: _abi.Parameter) -> Value:
@@ -46,6 +50,8 @@ def of_parameter(parameter: _abi.Parameter) -> Value:
 
 
 def _value(numba_type: Type, fields: Iterator[_abi.Field]) -> Value:
+    if isinstance(numba_type, ConstantType):
+        return Value("constant", numba_type)
     if isinstance(numba_type, types.EnumMember):
         return _value(numba_type.dtype, fields)
     if isinstance(numba_type, types.BaseTuple):
@@ -84,6 +90,8 @@ def number_name(numba_type: Type) -> str | None:
         return "bfloat16"
     if isinstance(numba_type, types.NPDatetime | types.NPTimedelta):
         return "int64"
+    if isinstance(numba_type, types.Float):
+        return f"float{numba_type.bitwidth}"  # A Python float's type has another name.
     return numba_type.name if isinstance(numba_type, types.Boolean | types.Number) else None
 
 
@@ -91,6 +99,8 @@ def item_size(numba_type: Type) -> tuple[int, int]:
     """Return the size of an array's item, and the alignment that a kernel relies on."""
     if isinstance(numba_type, types.UnicodeCharSeq):
         return 4 * numba_type.count, 4
+    if isinstance(numba_type, Float8):
+        return 1, 1
     if isinstance(numba_type, types.Complex):
         return numba_type.bitwidth // 8, numba_type.bitwidth // 16
     if isinstance(numba_type, types.Record):
