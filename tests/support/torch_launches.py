@@ -29,9 +29,10 @@ def _on_host(kernel):
 
 
 def _launch(dispatcher, configuration, args, kwargs):
-    resolved = _resolve(dispatcher._parameters.values(args, kwargs))
+    parameters = dispatcher._parameters
+    resolved = list(map(_resolve, parameters.with_constants(parameters.values(args, kwargs))))
     kernel = kernel_for(dispatcher, resolved)
-    leaves = packing.leaves_of(dispatcher._parameters.names, kernel.argtypes, resolved)
+    leaves = packing.leaves_of(parameters.names, kernel.argtypes, resolved)
     grid, block = configuration.griddim, configuration.blockdim
     if configuration.tasks is not None:
         grid, block = (configuration.tasks, 1, 1), (1, 1, 1)

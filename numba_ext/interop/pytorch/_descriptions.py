@@ -8,11 +8,14 @@ from enum import Enum
 from typing import Any
 
 import numpy as np
-from numpy import ndarray
+from numpy import generic, ndarray
 from torch import SymBool, SymFloat, SymInt, Tensor, as_tensor
 from torch._dynamo import patch_dynamo_config
 from torch.compiler import is_dynamo_compiling
+from torch.fx.experimental.symbolic_shapes import guard_scalar
 
+from numba_ext._numba.api import types
+from numba_ext._numba.constant_values import dtype_named
 from numba_ext.runtime.arguments import matching, readers
 from numba_ext.runtime.arguments.arrays import ArrayDescription
 from numba_ext.runtime.choosing import kernel_for
@@ -24,9 +27,15 @@ Description = tuple[Any, ...]
 - ("integer", "real" or "complex", the name of its NumPy dtype or None)
 - ("tuple", its class, its items' descriptions)
 - ("object", None or a member of an enum)
-- ("default", the name of a parameter whose default is a number)
+- ("constant", a value that is compiled in, or the name of its NumPy dtype and its number)
+- ("dtype", the name of one of Numba's types that is compiled in)
+- ("default", the name of a parameter whose default is a number or a constant)
+- ("unknown", what is given for a constant)
 - ("untraceable", what it is)
 """
+
+_NUMBERS = int, float, SymBool, SymInt, SymFloat
+_NUMBAS_NUMBERS = types.Boolean, types.Number, type(types.bfloat16)
 
 
 def describe(value: Any, operands: list[Any]) -> Description:
@@ -62,6 +71,26 @@ def describe(value: Any, operands: list[Any]) -> Description:
     return "untraceable", "is a NumPy array" if is_numpy else f"is a {type(value).__name__}"
 
 
+def _describe_constant(value: Any) -> Description:
+    """Return the description of a constant. The graph is then good only for this value."""
+    if isinstance(value, tuple):
+        return "tuple", type(value), tuple([_describe_constant(item) for item in value])
+    if isinstance(value, Tensor):
+        return "unknown", "is a tensor"
+    if isinstance(value, Enum):
+        return "constant", value
+    if isinstance(value, _NUMBAS_NUMBERS):
+        return "dtype", value.name
+    if is_dynamo_compiling() and isinstance(value, ndarray):
+        numbers: list[Any] = []
+        kind, dtype = describe(value, numbers)
+        if kind not in ("integer", "real"):
+            return "unknown", "is a NumPy array"
+        return "constant", dtype, guard_scalar(numbers[0])
+    is_number = isinstance(value, _NUMBERS) and not isinstance(value, generic)
+    return "constant", guard_scalar(value) if is_number else value
+
+
 def _describe_tensor(tensor: Any, operands: list[Any]) -> Description:
     if tensor.is_nested or tensor.is_sparse:
         return "untraceable", "is not a plain strided tensor"
@@ -72,6 +101,11 @@ def _describe_tensor(tensor: Any, operands: list[Any]) -> Description:
     else:
         layout = "F" if Tensor.is_contiguous(tensor.permute([*range(tensor.ndim)][::-1])) else "A"
     return "tensor", tensor.dtype, tensor.ndim, layout
+
+
+def describe_as(value: Any, is_constant: bool, operands: list[Any]) -> Description:
+    """Describe the argument for a parameter, which may be a constant."""
+    return _describe_constant(value) if is_constant else describe(value, operands)
 
 
 def kernel_described(dispatcher: Any, described: Sequence[Description]) -> Any:
@@ -85,7 +119,7 @@ def kernel_described(dispatcher: Any, described: Sequence[Description]) -> Any:
             stand_ins.append(parameters.default_of[name] if is_default else _stand_in(description))
         except TypeError as error:
             raise matching.blame(error, dispatcher._name, name) from None
-    return kernel_for(dispatcher, stand_ins)
+    return kernel_for(dispatcher, parameters.with_constants(stand_ins))
 
 
 def _stand_in(description: Description) -> Any:
@@ -99,6 +133,12 @@ def _stand_in(description: Description) -> Any:
             return np.dtype(dtype).type(0) if dtype else 0 if kind == "integer" else 0.0
         case "tuple", kind, items:
             return getattr(kind, "_make", tuple)(map(_stand_in, items))
-        case "object", value:
+        case "object" | "constant", value:
             return value
+        case "constant", dtype, number:
+            return np.dtype(dtype).type(number)
+        case "dtype", name:
+            return types.bfloat16 if name == types.bfloat16.name else dtype_named(name)
+        case "unknown", what:
+            raise TypeError(f"{what}, but a constant's value must be known when tracing")
     raise TypeError(f"{description[1]}, and a graph can hold only tensors, numbers and tuples")

@@ -10,8 +10,12 @@ The text is JSON: the kernel's name, and a form for each parameter. Saved progra
 | `["tuple", class, forms]` | A tuple; with a class, a named one |
 | `["object", name]` | A member of an enum; with no name, None |
 | `["default", name]` | That parameter's default |
+| `["constant", value]` | A constant that is an integer, a bool or a string |
+| `["float", text, dtype]` | One that is a float, in hexadecimal; with a dtype, as a NumPy scalar |
+| `["dtype", name]` | One that is a dtype |
 """
 
+import enum
 import itertools
 import json
 import operator
@@ -23,8 +27,10 @@ import numpy as np
 from numba_ext._abi import items_of
 from numba_ext._errors import LaunchError
 from numba_ext._numba.api import Type, types
+from numba_ext._numba.constant_type import ConstantType, dtype_name, is_float
+from numba_ext._numba.constant_values import dtype_named
 from numba_ext._numba.type_kinds import is_address
-from numba_ext.interop.pytorch._descriptions import Description, describe, kernel_described
+from numba_ext.interop.pytorch._descriptions import Description, describe_as, kernel_described
 from numba_ext.interop.pytorch._names import is_of_this_process, name_of, named
 
 ROLES = "read", "write", "integer", "real"
@@ -71,11 +77,28 @@ def text_of(
         roles.extend(_roles_of(kind))
         return [kind, place] if rest else [kind, place, detail]
 
-    forms = list(map(form_of, described))
+    forms = []
+    for description, numba_type in zip(described, kernel.argtypes, strict=True):
+        if isinstance(numba_type, ConstantType):
+            next(numbers)
+            forms.append(_form_of_constant(numba_type.value, may_be_saved))
+        else:
+            forms.append(form_of(description))
     if "write" not in roles:
         raise TypeError(f"{kernel.name} writes to no tensor, so a graph would drop it")
     name = name_of(dispatcher, may_be_saved)
     return json.dumps({"version": 1, "kernel": name, "arguments": forms}), roles
+
+
+def _form_of_constant(value: Any, may_be_saved: bool) -> Form:
+    if isinstance(value, enum.Enum):
+        return ["object", name_of(value, may_be_saved)]
+    if isinstance(value, tuple):
+        name = name_of(type(value), may_be_saved) if hasattr(value, "_make") else None
+        return ["tuple", name, [_form_of_constant(item, may_be_saved) for item in value]]
+    if is_float(value):
+        return ["float", float(value).hex(), None if type(value) is float else value.dtype.name]
+    return ["dtype", name] if (name := dtype_name(value)) else ["constant", value]
 
 
 def _require_no_hidden_memory(kernel: Any) -> None:
@@ -94,8 +117,10 @@ class Site:
         self._name, self._dispatcher = stored["kernel"], named(stored["kernel"])
         self.is_loaded = not is_of_this_process(self._name)
         forms = stored["arguments"]
-        self._kinds = [kind for kind, *_ in _leaves(forms)]
-        roles = [role for kind in self._kinds for role in _roles_of(kind)]
+        roles = [role for kind, *_ in _leaves(forms) for role in _roles_of(kind)]
+        # The kernel takes a constant as one item, even if it is a tuple.
+        pairs = zip(forms, self._dispatcher._parameters.are_constant, strict=False)
+        self._kinds = [kind for kind, *_ in _leaves([["constant"] if c else x for x, c in pairs])]
         counts = [len(padded(role, [0] * roles.count(role))) for role in ROLES]
         self._starts = dict(zip(ROLES, itertools.accumulate(counts, initial=0), strict=False))
         self._pick_all = self._picker_of_tuple(forms)
@@ -128,7 +153,8 @@ class Site:
         It may have been edited or recompiled since the trace, or built for another layout.
         """
         dispatcher = self._dispatcher
-        wanted = _erased(kernel_described(dispatcher, [describe(value, []) for value in values]))
+        pairs = zip(values, dispatcher._parameters.are_constant, strict=True)
+        wanted = _erased(kernel_described(dispatcher, [describe_as(*each, []) for each in pairs]))
         alike = (x for x in dispatcher._kernels.values() if _erased(x) == wanted)
         for kernel in alike:
             for number in kernel.first_build.writes.possible:
@@ -148,8 +174,8 @@ class Site:
 
     def _picker(self, form: Form) -> _Picker:
         match form:
-            case ["object", name]:
-                value = named(name) if name else None
+            case ["object" | "constant" | "float" | "dtype", *_]:
+                value = _value_in(form)
                 return lambda _: value
             case ["default", name]:
                 default = self._dispatcher._parameters.default_of[name]
@@ -163,6 +189,18 @@ class Site:
                 pick = operator.itemgetter(self._starts[form[0]] + form[1])
                 make = None if _is_operand(form) else np.dtype(form[2]).type
         return (lambda operands: make(pick(operands))) if make else pick
+
+
+def _value_in(form: Form) -> Any:
+    """Return the argument that a form holds by itself."""
+    match form:
+        case ["object", name]:
+            return named(name) if name else None
+        case ["float", text, dtype]:
+            return (np.dtype(dtype).type if dtype else float)(float.fromhex(text))
+        case ["dtype", name]:
+            return dtype_named(name)
+    return form[1]
 
 
 def _erased(kernel: Any) -> list[Type]:

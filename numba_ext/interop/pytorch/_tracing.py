@@ -14,7 +14,7 @@ from torch.compiler import is_dynamo_compiling
 
 from numba_ext._errors import Error
 from numba_ext._numba.api import NumbaError
-from numba_ext.interop.pytorch._descriptions import Description, describe
+from numba_ext.interop.pytorch._descriptions import Description, describe, describe_as
 from numba_ext.interop.pytorch._operators import TRACED_TENSORS, launch
 from numba_ext.interop.pytorch._sites import ROLES, padded, text_of
 from numba_ext.runtime import tracers
@@ -83,13 +83,14 @@ class Launch:
         if parameters.star:
             start = parameters.names.index(parameters.star)
             args, kwargs = args[:start], {**kwargs, parameters.star: args[start:]}
-        described = [describe(value, operands) for value in args]
+        are_constant = parameters.are_constant
+        described = [describe_as(x, are_constant[n], operands) for n, x in enumerate(args)]
         for name in parameters.names[len(args) :]:
             if name in fixed:
                 described.append(("default", name))
             else:
                 value = kwargs[name] if name in kwargs else parameters.default_of[name]
-                described.append(describe(value, operands))
+                described.append(describe_as(value, are_constant[len(described)], operands))
         obstacle, site, *roles = _plan(edition, tuple(described), is_dynamo_compiling())
         if not obstacle:
             lists = [
@@ -127,16 +128,18 @@ def _is_current(stream: Any) -> bool:
 
 @torch.compiler.assume_constant_result
 def _bind(edition: str, count: int, keywords: tuple[str, ...]) -> tuple[str, ...]:
-    """Return why such a call is wrong or "", and then the parameters that default to a number.
+    """Return why such a call is wrong or "", and then the parameters whose defaults are fixed.
 
-    Dynamo would make those numbers inputs of the graph.
+    Those are constants, and numbers, which Dynamo would make inputs of the graph.
     """
     parameters = tracers.dispatchers[edition]._parameters
     try:
         bound = parameters.bind((None,) * count, dict.fromkeys(keywords))
     except TypeError as error:
         return (str(error),)
-    return "", *(name for name, x in bound.arguments.items() if isinstance(x, Number | np.generic))
+    defaults = {name: x for name, x in bound.arguments.items() if x is not None}
+    numbers = (name for name, x in defaults.items() if isinstance(x, Number | np.generic))
+    return "", *numbers, *sorted(parameters.constants.intersection(defaults))
 
 
 @torch.compiler.assume_constant_result
@@ -146,7 +149,7 @@ def _plan(edition: str, described: Sequence[Description], by_dynamo: bool) -> tu
     try:
         with tracers.real_builtins():
             site, roles = text_of(tracers.dispatchers[edition], described, may_be_saved)
-    except (Error, NumbaError, RuntimeError, TypeError) as error:
+    except (Error, NumbaError, OverflowError, RuntimeError, TypeError) as error:
         # After the graph break, the launch itself raises it.
         return str(error), ""
     return "", site, *roles

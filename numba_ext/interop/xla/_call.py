@@ -16,14 +16,15 @@ def jax_call(launch: Any, *args: Any) -> Any:
     *args
         The kernel's arguments, in order. A JAX array is an input, a ``jax.ShapeDtypeStruct`` is a
         new output, and ``cuda.InOut(array)`` is both. An array with no axes is a number, unless it
-        is in ``cuda.In``.
+        is in ``cuda.In``. The value of an ``nx.Constant`` must not be traced.
 
     Returns
     -------
     A tuple of the outputs in order, or the only one.
     """
-    from numba_ext.interop.xla._operands import read_arguments
+    from numba_ext.interop.xla._operands import read_arguments, require_static
 
+    require_static(launch, args)
     values, operands = read_arguments(args)
     if not any(operand.is_output for operand in operands):
         raise TypeError(

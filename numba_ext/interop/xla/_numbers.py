@@ -11,6 +11,7 @@ import numpy as np
 
 from numba_ext._abi import items_of
 from numba_ext._numba.api import Type, types
+from numba_ext._numba.constant_type import Constant, ConstantType
 
 
 def require_in_range(given: np.dtype, wanted: Type) -> None:
@@ -69,4 +70,8 @@ def _entry(body: Any, argument_types: tuple[Type, ...], loaded: Set[int]) -> Any
     exec(f"def entry({parameters}): body({arguments})", names)
     entry = names["entry"]
     entry.__name__, entry.__qualname__ = function.__name__, function.__qualname__
+    items = enumerate(items_of(argument_types))
+    entry.__annotations__ = {
+        f"item_{n}": Constant for n, x in items if type(x.type) is ConstantType
+    }
     return entry

@@ -22,10 +22,28 @@ class Operand:
         self.shape = tuple(map(int, known.shape))
         self.dtype = known.dtype if is_input else jax.dtypes.canonicalize_dtype(known.dtype)
         self.is_input, self.is_output, self.is_number = is_input, is_output, False
+        is_weak = getattr(known, "weak_type", False) and jnp.issubdtype(self.dtype, jnp.floating)
+        self.is_python_float = is_weak and not self.shape
+        """Whether JAX made it of Python's floats alone."""
 
     @property
     def struct(self) -> jax.ShapeDtypeStruct:
         return jax.ShapeDtypeStruct(self.shape, self.dtype)
+
+
+def require_static(launch: Any, args: tuple[Any, ...]) -> None:
+    """Raise TypeError unless the value of each constant is known now, and is one."""
+    parameters = getattr(getattr(launch, "dispatcher", launch), "_parameters", None)
+    if parameters is None or not parameters.constants:
+        return
+    for name, value in zip(parameters.names, args, strict=False):
+        items = jax.tree.leaves(value) if name in parameters.constants else ()
+        if any(isinstance(item, jax.core.Tracer) for item in items):
+            raise TypeError(
+                f"{parameters.title}: '{name}' is traced, but a constant is compiled in; pass a "
+                "Python value, such as a shape, or name the argument in jax.jit's static_argnames"
+            )
+    parameters.with_constants(args)
 
 
 def read_arguments(args: tuple[Any, ...]) -> tuple[tuple[Any, ...], list[Operand]]:
@@ -45,7 +63,7 @@ def _operand_of(value: Any) -> Operand | None:
         return Operand(value, is_input=False, is_output=True)
     if directions := _DIRECTIONS.get(type(value)):
         return Operand(value.value, *directions)
-    if not hasattr(value, "shape") or isinstance(value, np.generic):
+    if not hasattr(value, "shape") or isinstance(value, np.generic | np.dtype | type):
         return None
     operand = Operand(value, is_input=True, is_output=False)
     operand.is_number = not operand.shape

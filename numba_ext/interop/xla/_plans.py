@@ -114,12 +114,15 @@ def _choose(
 ) -> tuple[Any, list[packing.Leaf]]:
     """Return the kernel to launch, and its leaves, with an `Array` for each operand."""
     dispatcher = configuration.dispatcher
-    names, values = dispatcher._parameters.names, dispatcher._parameters.values(args, {})
+    parameters, keeps_float32 = dispatcher._parameters, dispatcher._options.keep_float32
+    names, values = parameters.names, parameters.with_constants(parameters.values(args, {}))
     arrays: dict[Operand, Array] = {}
 
     def stand_in(operand: Operand) -> Any:
         arrays[operand] = _array_for(operand, _SPACING * (1 + operands.index(operand)))
-        return operand.dtype.type(0) if operand.is_number else arrays[operand]
+        if not operand.is_number:
+            return arrays[operand]
+        return 0.0 if keeps_float32 and operand.is_python_float else operand.dtype.type(0)
 
     described = []
     for name, value in zip(names, values, strict=True):
