@@ -38,12 +38,11 @@ class ConstantType(types.Omitted):
         return ConstantType, (self.value,)
 
 
-def exact_key(value: Any) -> Hashable:
+def exact_key(value: Any) -> tuple[Any, ...]:
     """Return what tells apart values that `==` does not: 1, 1.0 and True, or 0.0 and -0.0."""
     if isinstance(value, tuple):
         return type(value), *map(exact_key, value)
-    kind: Hashable = type(value)
-    return kind, float(value).hex() if is_float(value) else value
+    return type(value), float(value).hex() if is_float(value) else value
 
 
 def is_float(value: object) -> bool:

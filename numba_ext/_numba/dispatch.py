@@ -7,7 +7,7 @@ pickling and launch-sensitive compiler extensions keep working.
 import abc
 import contextlib
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from types import SimpleNamespace
 from typing import Any, Self, TypeVar
 
@@ -17,7 +17,7 @@ from numba.cuda.core import typeinfer
 
 from numba_ext._numba.api import Type
 from numba_ext._numba.compile_results import is_for_one_configuration
-from numba_ext._numba.signatures import Parsed
+from numba_ext._numba.signatures import Parsed, signature_of
 
 PlainDispatcher = dispatcher.CUDADispatcher
 """What numba-cuda's own `cuda.jit` returns."""
@@ -110,13 +110,12 @@ class DispatcherBase(dispatcher.CUDADispatcher):
     def _sibling(self) -> Self:
         """A new dispatcher with the same function and options."""
 
-    @abc.abstractmethod
     def _parse(self, signature: Any) -> Parsed:
-        """The types in a signature of this function."""
+        return signature_of(self.py_func, signature)
 
-    @abc.abstractmethod
-    def _types_of(self, args: tuple[Any, ...]) -> tuple[Type, ...]:
+    def _types_of(self, args: Sequence[Any]) -> tuple[Type, ...]:
         """The types that a launch gives these arguments."""
+        return tuple(map(self.typeof_pyval, args))
 
     def specialize(self, *args: Any) -> Self:
         """A dispatcher compiled for the types of `args` alone."""

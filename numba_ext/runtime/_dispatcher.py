@@ -128,8 +128,8 @@ class Dispatcher(Configurable, dispatch.DispatcherBase):
         resolved = readers.resolve(val, bool(self._options.extensions))
         return matching.type_of(resolved, self._options.keep_float32)
 
-    def _types_of(self, args: tuple[Any, ...]) -> tuple[Type, ...]:
-        return tuple(map(self.typeof_pyval, self._parameters.with_constants(args)))
+    def _types_of(self, args: Sequence[Any]) -> tuple[Type, ...]:
+        return super()._types_of(self._parameters.with_constants(args))
 
     # Configuring
 
