@@ -28,7 +28,7 @@ def copy(source, target):
 def copied_on_the_cpu(source, dtype, capability, **options):
     target = np.zeros(source.size, dtype)
     signature = f"void({source.dtype.name}[::1], {target.dtype.name}[::1])"
-    lowered = nx.compile(copy, signature, **options)._build.lowered
+    lowered = nx.compile(copy, signature.replace("bool", "boolean"), **options)._build.lowered
     on_the_cpu(lowered, capability).run_alone(source, target)
     return target
 

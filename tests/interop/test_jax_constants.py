@@ -30,6 +30,15 @@ def test_a_constant_is_no_operand():
     assert spelled == [f"(Constant(({size},)), Constant(float32))" for size in (3, 5)]
 
 
+def test_a_float8_output():
+    def store(x, out):
+        out[0] = x[0]
+
+    launch, out = nx.jit(store)[1, 1], jax.ShapeDtypeStruct((1,), "float8_e4m3fn")
+    text = jax.jit(lambda x: nx.jax_call(launch, x, out)).lower(ONE).as_text()
+    assert "(tensor<1xf32>) -> tensor<1xf8E4M3FN>" in text
+
+
 def test_a_weakly_typed_float_is_pythons():
     kernel, x = nx.jit(scale, keep_float32=True), jnp.ones(1)
     for factor, wanted in (2.0, weak_float), (np.float32(2), types.float32), (2, types.int32):

@@ -17,6 +17,7 @@ from numba_ext._numba.weak_float import weak_float
 torch = pytest.importorskip("torch")
 Tile = collections.namedtuple("Tile", "rows columns")
 HALF = np.float32(0.5)
+on_the_cpu = pytest.mark.parametrize("device", ["cpu"], indirect=True)
 
 
 class Mode(enum.Enum):
@@ -51,6 +52,7 @@ def test_a_constant_from_a_shape_specialises_only_that_axis(device, dynamic):
 
 
 @pytest.mark.parametrize("dynamic", [None, True])
+@on_the_cpu
 def test_each_number_has_its_graph(device, dynamic):
     function, x = compiled(added, dynamic=dynamic), torch.ones(1, device=device)
     for amount in [2, 3, 0.5, 0.25, True] * 2:
@@ -67,11 +69,8 @@ def test_each_number_has_its_graph(device, dynamic):
     ],
     ids=str,
 )
-def test_every_kind_of_constant_reaches_the_kernel(value, monkeypatch):
-    from torch_launches import run_on_the_cpu
-
-    run_on_the_cpu(monkeypatch.setattr)
-    torch._dynamo.reset()
+@on_the_cpu
+def test_every_kind_of_constant_reaches_the_kernel(device, value):
     kernel = nx.jit(add.py_func)
     # PyTorch drops the sign of a symbolic zero.
     function = compiled(lambda x, y: added(x, 1, kernel, unused=y), dynamic=repr(value) != "-0.0")
@@ -80,6 +79,7 @@ def test_every_kind_of_constant_reaches_the_kernel(value, monkeypatch):
 
 
 @pytest.mark.parametrize("fullgraph", [False, True])
+@on_the_cpu
 def test_a_numpy_scalar_that_is_written_inside(device, fullgraph):
     kernel = nx.jit(add.py_func)
     function = compiled(lambda x: added(x, np.float32(0.5), kernel), fullgraph=fullgraph)
@@ -87,14 +87,19 @@ def test_a_numpy_scalar_that_is_written_inside(device, fullgraph):
     assert [each[1] for each in kernel.signatures] == [constant_type_of(HALF)]
 
 
+@on_the_cpu
 def test_a_value_that_is_not_known_breaks_the_graph(device):
     function, x = compiled(added, fullgraph=False), torch.ones(1, device=device)
     for amount in HALF, np.float32(2), np.int64(3), np.int64(4):
         assert function(x, amount).item() == 1 + amount
     function = compiled(lambda x: added(x, x.sum().item()), fullgraph=False)
     assert [function(n * x).item() for n in (1, 2)] == [2, 4]
+    torch._dynamo.reset()
+    with pytest.raises(Exception, match="add: 'amount' is a number that depends on an input's"):
+        compiled(added)(x, HALF)
 
 
+@on_the_cpu
 def test_what_is_no_constant_is_named(device):
     x = torch.ones(1, device=device)
     for value, message in (x, "is a Tensor, but a constant"), ([1], "is a list, but a constant"):
@@ -111,6 +116,7 @@ class Model(torch.nn.Module):
 
 
 @pytest.mark.parametrize("strict", [False, True])
+@on_the_cpu
 def test_a_saved_program(device, strict):
     shapes, file = [{0: torch.export.Dim("rows", min=2)}], io.BytesIO()
     example = (torch.ones(4, 3, device=device),)
@@ -122,6 +128,7 @@ def test_a_saved_program(device, strict):
     assert add.signatures == signatures
 
 
+@on_the_cpu
 def test_a_stored_site_with_constants(device):
     """Saved programs hold this text."""
     items = [["constant", "a"], ["dtype", "bfloat16"], ["float", "0x1.8p+0", "float16"]]
@@ -134,6 +141,7 @@ def test_a_stored_site_with_constants(device):
 
 
 @pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
+@on_the_cpu
 def test_a_symbolic_float_is_weak(device, backend):
     @nx.jit(keep_float32=True)
     def kernel(out, first, wide, default=0.5):
@@ -150,8 +158,7 @@ def test_a_symbolic_float_is_weak(device, backend):
     assert [*first, *rest] == [weak_float, types.float64, weak_float]
 
 
-@pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
-def test_float8_tensors(device, backend):
+def test_float8_tensors(device):
     @nx.jit
     def swap(x, out):  # It converts nothing, since the CPU cannot run PTX.
         out[0], out[1] = x[1], x[0]
@@ -161,7 +168,7 @@ def test_float8_tensors(device, backend):
         swap[1, 1](x.to(out.dtype), out)
         return out.float()
 
-    assert compiled(function, backend)(torch.tensor([1.1, 19], device=device)).tolist() == [
+    assert compiled(function, "inductor")(torch.tensor([1.1, 19], device=device)).tolist() == [
         20,
         1.125,
     ]

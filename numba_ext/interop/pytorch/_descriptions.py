@@ -12,7 +12,7 @@ from numpy import generic, ndarray
 from torch import SymBool, SymFloat, SymInt, Tensor, as_tensor
 from torch._dynamo import patch_dynamo_config
 from torch.compiler import is_dynamo_compiling
-from torch.fx.experimental.symbolic_shapes import guard_scalar
+from torch.fx.experimental.symbolic_shapes import guard_or_true, guard_scalar
 
 from numba_ext._numba.api import types
 from numba_ext._numba.constant_values import dtype_named
@@ -27,7 +27,7 @@ Description = tuple[Any, ...]
 - ("integer", "real" or "complex", the name of its NumPy dtype or None)
 - ("tuple", its class, its items' descriptions)
 - ("object", None or a member of an enum)
-- ("constant", a value that is compiled in, or the name of its NumPy dtype and its number)
+- ("constant", a value that is compiled in, the name of a NumPy dtype to give it or None)
 - ("dtype", the name of one of Numba's types that is compiled in)
 - ("default", the name of a parameter whose default is a number or a constant)
 - ("unknown", what is given for a constant)
@@ -78,7 +78,7 @@ def _describe_constant(value: Any) -> Description:
     if isinstance(value, Tensor):
         return "unknown", "is a tensor"
     if isinstance(value, Enum):
-        return "constant", value
+        return "constant", value, None
     if isinstance(value, _NUMBAS_NUMBERS):
         return "dtype", value.name
     if is_dynamo_compiling() and isinstance(value, ndarray):
@@ -86,9 +86,16 @@ def _describe_constant(value: Any) -> Description:
         kind, dtype = describe(value, numbers)
         if kind not in ("integer", "real"):
             return "unknown", "is a NumPy array"
-        return "constant", dtype, guard_scalar(numbers[0])
+        return _describe_number(numbers[0], dtype)
     is_number = isinstance(value, _NUMBERS) and not isinstance(value, generic)
-    return "constant", guard_scalar(value) if is_number else value
+    return _describe_number(value, None) if is_number else ("constant", value, None)
+
+
+def _describe_number(number: Any, dtype: str | None) -> Description:
+    # Both hold only if PyTorch can decide neither.
+    if guard_or_true(number * 1 > 2) and guard_or_true(number * 1 <= 2):
+        return "unknown", "is a number that depends on an input's data"
+    return "constant", guard_scalar(number), dtype
 
 
 def _describe_tensor(tensor: Any, operands: list[Any]) -> Description:
@@ -133,10 +140,10 @@ def _stand_in(description: Description) -> Any:
             return np.dtype(dtype).type(0) if dtype else 0 if kind == "integer" else 0.0
         case "tuple", kind, items:
             return getattr(kind, "_make", tuple)(map(_stand_in, items))
-        case "object" | "constant", value:
+        case "object", value:
             return value
-        case "constant", dtype, number:
-            return np.dtype(dtype).type(number)
+        case "constant", value, dtype:
+            return np.dtype(dtype).type(value) if dtype else value
         case "dtype", name:
             return types.bfloat16 if name == types.bfloat16.name else dtype_named(name)
         case "unknown", what:
