@@ -90,6 +90,7 @@ def _lower(
     call = type_call(_NAMES[id(key)], arguments) if id(key) in _NAMES else None
     if generate := call[2] if call else halves.lowering_of(key, arguments):
         return lambda builder, values, loc=None: generate(context, builder, *values)
-    served = halves.signature_for(key, sig)
-    # A function's type knows only the signatures that it has typed.
-    return find(context, fn if served is sig else key, served, *rest, **named)
+    if (substitute := halves.signature_for(key, sig)) is not sig:
+        # Numba finds the code only of calls that it has typed.
+        fn.get_call_type(context.typing_context, substitute.args, {})
+    return find(context, fn, substitute, *rest, **named)
