@@ -24,7 +24,14 @@ def test_example_on_the_gpu(example):
 
 @pytest.mark.parametrize(
     ("name", "size"),
-    [("compaction", 203), ("colouring", 40), ("softmax", 1), ("top_k", 5), ("argsort", 1)],
+    [
+        ("compaction", 203),
+        ("colouring", 40),
+        ("softmax", 1),
+        ("top_k", 5),
+        ("argsort", 1),
+        ("scan", 9000),
+    ],
 )
 def test_example_in_the_simulator(name, size):
     assert "matches" in tools.run(sys.executable, EXAMPLES / f"{name}.py", size, **SIMULATOR)

@@ -20,6 +20,7 @@ __all__ = [
     "Parsed",
     "as_written",
     "blame",
+    "copy_of",
     "is_signature",
     "parse_signature",
     "signature_of",
@@ -50,12 +51,18 @@ def as_written(function: Any) -> Any:
     borrowed = {"__wrapped__", "__signature__"}
     if "py_func" in attributes:
         borrowed.update(getattr(attributes.get("__wrapped__"), "__dict__", ()))
+    copy = copy_of(function)
+    vars(copy).update({name: x for name, x in attributes.items() if name not in borrowed})
+    return copy
+
+
+def copy_of(function: Any) -> Any:
+    """Return another function with the same code and names, and none of its attributes."""
     copy = FunctionType(
         function.__code__, function.__globals__, None, function.__defaults__, function.__closure__
     )
     for name in (*functools.WRAPPER_ASSIGNMENTS, "__kwdefaults__"):
         setattr(copy, name, getattr(function, name))
-    vars(copy).update({name: x for name, x in attributes.items() if name not in borrowed})
     return copy
 
 

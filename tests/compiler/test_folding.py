@@ -144,6 +144,7 @@ def test_sizes_alone_change_no_types():
             "more than 4,096 copies",
         ),
         ("x[0] = first(x, n + 1)", "first: 'count' is not constant.*parameter 'n'"),
+        ("x[0] = first(x, None)", "first: 'count' is None, but a constant is"),
         ("x[0] = first(x, count=x[0])", "first: 'count' is not constant"),
     ],
 )

@@ -3,7 +3,6 @@
 Each build makes its own, so no code passes between the two modes, or outlives its globals.
 """
 
-import functools
 from collections.abc import Callable
 from types import FunctionType, ModuleType
 from typing import Any, Self
@@ -19,6 +18,7 @@ from numba_ext._numba.float32.widths import wide
 from numba_ext._numba.folding.needs import NAMED_VALUES
 from numba_ext._numba.front_passes import FLOAT32_MODE
 from numba_ext._numba.registries import overloads_of
+from numba_ext._numba.signatures import copy_of
 from numba_ext._numba.type_kinds import tuple_like
 from numba_ext._numba.typed_ir import ir_utils, numba_ir
 
@@ -154,13 +154,3 @@ def _named_by(source: Any, function_ir: Any, argument_types: tuple[Type, ...]) -
         if isinstance(owner := _named_by(definition, function_ir, argument_types), ModuleType):
             return getattr(owner, source.attr, None)
     return None
-
-
-def copy_of(function: Any) -> Any:
-    """Return another function with the same code and names, and none of its attributes."""
-    copy = FunctionType(
-        function.__code__, function.__globals__, None, function.__defaults__, function.__closure__
-    )
-    for name in (*functools.WRAPPER_ASSIGNMENTS, "__kwdefaults__"):
-        setattr(copy, name, getattr(function, name))
-    return copy

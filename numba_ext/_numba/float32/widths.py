@@ -7,7 +7,7 @@ from numba.cuda.datamodel.models import ComplexModel
 from numba.cuda.extending import register_model
 
 from numba_ext._numba.api import Type, types
-from numba_ext._numba.type_kinds import is_real
+from numba_ext._numba.float8 import FLOAT8_TYPES
 from numba_ext._numba.weak_float import weak_float
 
 
@@ -23,6 +23,7 @@ weak_complex = WeakComplex()
 _NARROW = {weak_float: types.float32, weak_complex: types.complex64}
 _WIDE = {weak_float: types.float64, weak_complex: types.complex128}
 _WEAK = {strong: weak for weak, strong in _WIDE.items()}
+_NARROW_NUMBERS = {*_NARROW.values(), types.float16, types.bfloat16, *FLOAT8_TYPES.values()}
 
 
 def is_whole(numba_type: Type) -> bool:
@@ -62,10 +63,7 @@ def has_wide(*numba_types: Type) -> bool:
 
 
 def has_narrow(*numba_types: Type) -> bool:
-    return any(
-        each == types.complex64 or (is_real(each) and each.bitwidth <= 32)
-        for each in parts_of(*numba_types)
-    )
+    return any(each in _NARROW_NUMBERS for each in parts_of(*numba_types))
 
 
 def items_mapped(numba_type: Type, change: Callable[[Type], Type]) -> Type:

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from numba_ext._numba.api import types
+from numba_ext._numba.constant_type import dtype_name
 
 UNKNOWN: Any = object()
 """Stands for a value that is known only at run time."""
@@ -101,8 +102,7 @@ def _for_comparing(value: Any) -> Any:
     if isinstance(value, tuple):
         return tuple(map(_for_comparing, value))
     if is_dtype(value):
-        name = value.name if isinstance(value, types.Type) else np.dtype(value).name
-        return "dtype", name.removeprefix("__nv_")
+        return "dtype", value.name if isinstance(value, np.dtype) else dtype_name(value)
     return value.item() if isinstance(value, np.generic) else value
 
 

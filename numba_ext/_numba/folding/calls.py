@@ -12,8 +12,9 @@ from numba_ext._numba.api import Type, TypingError, cuda, types
 from numba_ext._numba.callables import function_type
 from numba_ext._numba.callees import DISPATCHERS
 from numba_ext._numba.constant_type import ConstantType
+from numba_ext._numba.constant_values import constant_type_of
 from numba_ext._numba.folding.arithmetic import UNKNOWN, is_plain
-from numba_ext._numba.folding.evaluation import Evaluator, Known, argument_of
+from numba_ext._numba.folding.evaluation import Evaluator, Known, Shaped, argument_of
 from numba_ext._numba.folding.needs import allocates, constant_parameters_of, takes_constants
 from numba_ext._numba.statements import Body, Typed
 from numba_ext._numba.typed_ir import numba_ir
@@ -43,11 +44,13 @@ def _pass_to_device_function(
 
     def passed(name: str | None, variable: Any) -> Any:
         value = known.get(variable.name, UNKNOWN)
-        if name in constants and not is_plain(value):
-            reason = evaluator.why_not_constant(variable, known)
-            raise TypingError(f"{callee.py_func.__name__}: '{name}' {reason}", loc=call.loc)
         if name in constants:
-            return body.constant(Typed(ConstantType(value)), call.loc)
+            try:
+                if value is UNKNOWN or isinstance(value, Shaped):
+                    raise TypeError(evaluator.why_not_constant(variable, known))
+                return body.constant(Typed(constant_type_of(value)), call.loc)
+            except (TypeError, OverflowError) as error:
+                raise TypingError(f"{callee.__name__}: '{name}' {error}", loc=call.loc) from None
         if type(value) in (int, bool) and evaluator.is_computed(variable):
             # Numba compiles a function again for each literal, with shared arrays of its own.
             return body.temporary(numba_ir.Const(value, call.loc, use_literal_type=False), call.loc)
