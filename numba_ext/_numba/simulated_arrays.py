@@ -19,7 +19,7 @@ def as_numpy(value: Any) -> Any:
 
 
 class _SharedMemory:
-    """One launch's `cuda.shared`. Each call in the source has one array."""
+    """One launch's `cuda.shared`. Each call in the source has an array for each shape and dtype."""
 
     def __init__(self, original: Any, kind: type[np.ndarray]) -> None:
         self._original, self._kind = original, kind
@@ -31,7 +31,7 @@ class _SharedMemory:
             return self._original.array(shape, dtype).view(self._kind)
         caller = sys._getframe(1)
         positions = itertools.islice(caller.f_code.co_positions(), caller.f_lasti // 2, None)
-        call = caller.f_code.co_filename, next(positions)
+        call = caller.f_code.co_filename, next(positions), shape, dtype
         if call not in self._arrays:
             fresh = kernelapi.FakeCUDALocal().array(shape, dtype)
             self._arrays.setdefault(call, fresh.view(self._kind))

@@ -22,6 +22,7 @@ from numba_ext._numba.weak_float import weak_float
 f4, f8 = np.float32, np.float64
 Pair = collections.namedtuple("Pair", "first second")
 TENTH, STRONG_TENTH, SERIES, PAIR = 0.1, f8(0.1), (0.1, 0.2, 0.3), Pair(0.1, 3)
+NARROW_TENTH = f4(0.1)
 X, D, A, N = f4(1.2345678), f8(1.23456789012345), 0.7123456789012345, 2**24 + 3
 
 
@@ -92,6 +93,11 @@ def weighted(left, right):
     return left * 0.1 + right
 
 
+@nx.jit(device=True)
+def swapped(pair):
+    return Pair(pair.second, pair.first)
+
+
 def in_thirds(start, item):
     for _ in range(3):
         start = start + item
@@ -132,6 +138,7 @@ NARROW = {
     "p = (0.0, 0)\n for i in range(3): p = (p[0] + x, i); p[0]": in_thirds(f4(0), X),
     "t = a\n while t < 2: t *= 1.1; x * (t > 2)": X,
     "t = np.float32(0.1); x * (t == 0.1) * (t in SERIES)": X,
+    "x * (NARROW_TENTH == 0.1)": X,
     "def inner(v): return v * 0.1; inner(x)": X * f4(0.1),
     "scaled(x) * scaled(a) * scaled(n, factor=a)": (
         (X * f4(0.1)) * (f4(A) * f4(0.1)) * (f4(N) * f4(A))
@@ -144,6 +151,7 @@ NARROW = {
     "jitable(x)": X * f4(0.1),
     "declared_narrow(a * a)": f4(A) * f4(A) * f4(0.1),
     "tenths(x, PAIR.second - 2)": X * f4(0.1),
+    "x * swapped(Pair(a, 0.1)).first * swapped(PAIR).second": X * f4(0.1) * f4(0.1),
     "relu(x) * x": X * X,
     "applied(scaled, x)": X * f4(0.1),
 }
@@ -160,6 +168,9 @@ WIDE = {
     "int(n / 1)": N,
     "int(math.floor(n * 0.5))": N // 2,
     "truncated(n / 1)": N,
+    "int(Pair(n / 1, x).first) + Pair(x, 0.1).second": N + 0.1,
+    "swapped(Pair(a * a, a)).second": A * A,
+    "math.floor(n / 1 - 0.5) * np.float32(1)": N - 1,
     "n > 16777218.5 and n < 16777219.5": True,
     "t = n / 1; t * (t > 16777218.5) * (t < 16777219.5)": N,
     "t = a * a; x * t + d * t": X * f4(A * A) + D * (A * A),
@@ -221,7 +232,8 @@ OTHER_CALLS = """x ** n | 2 ** x | a ** n | math.pow(x, n) | pow(x, 3) | x % 3 |
     | cuda.fma(x, 0.1, 1) | cuda.atomic.add(out, 1, a * n) | (z * 0.1).real | (z * 1j).imag
     | abs(z * n) | complex(a, n).imag | cuda.shfl_sync(-1, a * n, 0) | block.sum(a * n)
     | block.sum(x * 0.1) | warp.max((a * n, n))[0] | block.reduce(x, weighted) | h * 2 | h * 0.1
-    | h ** 2 | b * 0.1 | max(b, 0) | b + n | b / 3 | h if n else 0 | b if n else -math.inf"""
+    | h ** 2 | b * 0.1 | max(b, 0) | b + n | b / 3 | h if n else 0 | b if n else -math.inf
+    | out.fill(n / 5) is None"""
 
 
 def test_nor_do_other_calls_and_types():

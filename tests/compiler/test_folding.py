@@ -46,6 +46,7 @@ SIZES = {
     "(NUMPY_SIZE + 1, TILE.columns)": 12,
     "TILE[:1] + (5,)": 10,
     "16 // out.itemsize": 2,
+    "32 // out[1:].itemsize + cuda.local.array((2, 2), float32).ndim": 6,
     "np.dtype(np.int16).itemsize + out.ndim": 3,
 }
 
@@ -108,6 +109,27 @@ def test_an_inlined_function_takes_constants():
 
     on_the_cpu(kernel, x := whole(2))
     assert x[0] == 2
+
+
+def test_a_named_tuples_field_is_not_taken_for_an_arrays():
+    def kernel(out, settings, _: nx.Constant):
+        out[0], out[1], out[2] = settings.size, settings.shape, len(settings)
+
+    settings = collections.namedtuple("Settings", "size shape")(1000, 7)
+    ptx = built(kernel, whole(3), settings, 0).ptx
+    assert len(re.findall(r"ld\.param\.\w+\s.*_param_[78]\]", ptx)) == 2
+
+
+def test_sizes_alone_leave_a_device_functions_arguments():
+    @cuda.jit(device=True)
+    def inverse(value):
+        return value**-1
+
+    def kernel(out):
+        out[0] = inverse(math.ceil(COLUMNS / 2)) * cuda.local.array(ROWS - 3, float32).size
+
+    on_the_cpu(kernel, out := np.zeros(1))
+    assert out[0] == 0.25
 
 
 def test_sizes_alone_change_no_types():
@@ -189,6 +211,8 @@ def test_device_functions_take_constants(run):
         ("value == float32", np.float32, types.bfloat16),
         ("value is types.bfloat16", types.bfloat16, np.float16),
         ("value == x.dtype", np.int64, np.int32),
+        ("x.dtype == value", "i8", "bfloat16"),
+        ("x.dtype in value", ("int32", "int64"), (np.int32, "nonsense")),
         ("value[1][0] == 'a'", (1, ("a", 2.5)), (1, ("b", 2.5))),
         ("len(value) == 2", (1, 2), (1,)),
         ("value is Mode.PLAIN", Mode.PLAIN, Mode.NEGATED),
@@ -296,6 +320,50 @@ def test_odd_loops_do_too(run, debug):
         return
     run(odd_loops, x := whole(8), debug=debug)
     assert x.tolist() == expected.tolist()
+
+
+@in_both_places
+def test_the_turn_is_constant_on_the_way_out_of_a_loop(run):
+    def kernel(x):
+        mixed = (x[0], 2.5, 30)
+        for i in nx.unroll(range(3)):
+            if x[i] == 3:
+                x[4] = mixed[i]
+                break
+        for i in nx.unroll(range(3)):
+            for j in nx.unroll(range(1, 3)):
+                if x[i] * j == 4:
+                    x[5] = first(x, i + j) + mixed[j]
+                    return
+
+    run(kernel, x := whole(6))
+    assert x[4:].tolist() == [30, 36]
+
+
+def test_what_follows_a_loop_is_not_copied():
+    def kernel(x):
+        for i in nx.unroll(range(3)):
+            if x[i] == cuda.threadIdx.x:
+                break
+        else:
+            return
+        cuda.syncthreads()
+        x[3] = i
+
+    modules = built(kernel, whole(4), opt=False).lowered.modules
+    assert len(re.findall(r"call .*barrier", "".join(modules))) == 1
+
+
+@pytest.mark.gpu
+@pytest.mark.simulator
+def test_a_shared_array_has_each_size_that_it_is_given():
+    @nx.jit
+    def kernel(x):
+        for i in nx.unroll(range(1, 4)):
+            x[i] = cuda.shared.array(10 * i, np.int32).size
+
+    kernel[1, 2](x := whole(4))
+    assert x.tolist() == [1, 10, 20, 30]
 
 
 @pytest.mark.gpu

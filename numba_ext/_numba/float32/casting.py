@@ -8,7 +8,7 @@ import numpy as np
 from numba.cuda.core import postproc
 from numba.cuda.core.imputils import impl_ret_borrowed
 
-from numba_ext._numba.api import Type, Value, types
+from numba_ext._numba.api import Type, Value, cgutils, types
 from numba_ext._numba.callables import function_type
 from numba_ext._numba.float32 import rules, uses, widths
 from numba_ext._numba.float32.inference import Typing, mode_of
@@ -109,7 +109,14 @@ def _call_cast(variable: Any, wanted: Type, body: Body) -> Any:
 
 
 def _lower_cast(context: Any, builder: Any, signature: Any, values: Sequence[Value]) -> Value:
-    result = context.cast(builder, values[0], signature.args[0], signature.return_type)
+    def cast(value: Value, given: Type, wanted: Type) -> Value:
+        # Numba does not cast named tuples.
+        if not (isinstance(given, types.BaseTuple) and isinstance(wanted, types.BaseTuple)):
+            return context.cast(builder, value, given, wanted)
+        items = cgutils.unpack_tuple(builder, value, len(given))
+        return context.make_tuple(builder, wanted, list(map(cast, items, given, wanted)))
+
+    result = cast(values[0], signature.args[0], signature.return_type)
     return impl_ret_borrowed(context, builder, signature.return_type, result)
 
 

@@ -24,6 +24,7 @@ _MOVING = ("getiter", "iternext", "static_getitem", operator.getitem, len, zip, 
 _JOINING = (operator.add, operator.iadd)
 _WHOLE_ON_INTEGERS = (abs, divmod, max, min, pow, round, bool, cuda.selp, cuda.fma)
 _REAL_ON_INTEGERS = (operator.truediv, operator.itruediv, float, complex, cuda.cbrt)
+_ROUNDING = (math.floor, math.ceil, math.trunc)
 _NOT_OPERANDS = {math.ldexp: 1, np.ldexp: 1, round: 1, cuda.selp: 0}
 _MEETING = ("numba_ext.memory", "numba_ext.atomic", "numba_ext.warp", "numba_ext.block")
 
@@ -51,7 +52,8 @@ def plan_for(function: Any, given: Sequence[Type], resolve: Resolve) -> Any:
     """Return a `Plan`, or Numba's own answer if the call is none of our concern."""
     key = getattr(function, "typing_key", function)
     holds_items = any(has_weak(each) and not widths.is_number(each) for each in given)
-    if holds_items and _is_among(key, (*_MOVING, *_JOINING)):
+    builds = isinstance(function, types.NamedTupleClass)
+    if builds or (holds_items and _is_among(key, (*_MOVING, *_JOINING))):
         found = resolve(given)
         return found and Plan(found.return_type, given)
     if key is sum and given and (plan := _sum(given, resolve)):
@@ -118,7 +120,8 @@ def _arithmetic(key: Any, given: Sequence[Type], resolve: Resolve) -> Any:
         return found
     weak = in_place([weak_float if is_whole(each) else each for each in operands])
     if has_wide(found.return_type):
-        return Plan(widths.weakened(found.return_type), weak)
+        # In Python these give integers.
+        return Plan(widths.weakened(found.return_type), found.args if key in _ROUNDING else weak)
     # float32 cannot tell large integers apart.
     has_count = any(is_whole(x) and not isinstance(x, types.Literal) for x in operands)
     if found.return_type == types.boolean and has_weak(*given) and not has_count:
@@ -139,6 +142,11 @@ def _sum(given: Sequence[Type], resolve: Resolve) -> Plan | None:
 def _as_plan(wanted: Sequence[Type], resolve: Resolve) -> Plan | None:
     found = resolve(wanted)
     return found and Plan(found.return_type, wanted)
+
+
+def _is_narrow_array(numba_type: Type) -> bool:
+    is_array = isinstance(numba_type, types.Array) and widths.is_number(numba_type.dtype)
+    return is_array and has_narrow(numba_type)
 
 
 def _any_call(function: Any, given: Sequence[Type], resolve: Resolve) -> Plan | None:
@@ -163,7 +171,9 @@ def _any_call(function: Any, given: Sequence[Type], resolve: Resolve) -> Plan | 
         return Plan(result, widened) if either is None else Plan(either, given)
     if isinstance(function, types.NumberClass):
         return Plan(result, narrowed if has_narrow(result) else widened)
-    if meets_narrow and getattr(getattr(function, "typing_key", 0), "__module__", 0) in _MEETING:
+    key = getattr(function, "typing_key", None)
+    fills_narrow = isinstance(function, types.BoundFunction) and _is_narrow_array(function.this)
+    if fills_narrow or (meets_narrow and getattr(key, "__module__", None) in _MEETING):
         return Plan(result, narrowed)
     # Any other function gets all the bits, unless it says that it would drop them.
     declared = zip(given, if_wide.args, strict=False)

@@ -72,9 +72,9 @@ def _apply(function: Any, operands: Sequence[Any]) -> Any:
     if function is np.dtype:
         return operands[0] if isinstance(operands[0], types.Type) else np.dtype(*operands)
     if function in _EQUALITIES or function is operator.contains:
-        return _compare(function, *map(_for_comparing, operands))
+        return _compare(function, *operands)
     if function in _TESTS:
-        return function(*map(_for_comparing, operands))
+        return function(*_comparable(operands))
     numbers = [_as_pythons(each) for each in operands]
     if not _is_within_reach(function, numbers):
         return UNKNOWN
@@ -88,22 +88,42 @@ def _apply(function: Any, operands: Sequence[Any]) -> Any:
 
 
 def _compare(function: Any, left: Any, right: Any) -> Any:
-    if function is operator.contains:
-        # Python would search a range item by item for anything but an int.
-        return right in left if isinstance(right, int) or type(left) is not range else UNKNOWN
-    is_identity = function in (operator.is_, operator.is_not)
-    if is_identity and type(left) is not type(right):
-        return not _EQUALITIES[function]
-    return (left == right) is _EQUALITIES[function]
+    if function is not operator.contains:
+        are_alike = type(left) is type(right) or (is_dtype(left) and is_dtype(right))
+        can_match = are_alike or function in (operator.eq, operator.ne)
+        return (can_match and _are_equal(left, right)) is _EQUALITIES[function]
+    if isinstance(left, tuple):
+        return any(_are_equal(each, right) for each in left)
+    # Python would search a range item by item for anything but an int.
+    return right in left if isinstance(right, int | str) else UNKNOWN
 
 
-def _for_comparing(value: Any) -> Any:
-    """Return a form in which NumPy's and Numba's names for one dtype are equal."""
-    if isinstance(value, tuple):
-        return tuple(map(_for_comparing, value))
-    if is_dtype(value):
-        return "dtype", value.name if isinstance(value, np.dtype) else dtype_name(value)
-    return value.item() if isinstance(value, np.generic) else value
+def _are_equal(left: Any, right: Any) -> bool:
+    if isinstance(left, tuple) and isinstance(right, tuple):
+        return len(left) == len(right) and all(map(_are_equal, left, right))
+    if is_dtype(left) or is_dtype(right):
+        return _name_as_dtype(left) == _name_as_dtype(right)
+    return bool(operator.eq(*_comparable([left, right])))
+
+
+def _name_as_dtype(value: Any) -> str | None:
+    """Return one name for Numba's, NumPy's and the textual spellings of a dtype."""
+    if isinstance(value, str):
+        with contextlib.suppress(TypeError):  # NumPy alone lacks bfloat16 and float8.
+            return np.dtype(value).name
+        return value
+    return value.name if isinstance(value, np.dtype) else dtype_name(value)
+
+
+def _comparable(values: Sequence[Any]) -> list[Any]:
+    """Return Python's numbers for NumPy's. Raises TypeError if `keep_float32` could matter."""
+    leaves = _leaves(values)
+    if any(isinstance(each, np.float16 | np.float32) for each in leaves):
+        numbers = (each for each in leaves if isinstance(each, int | float))
+        with np.errstate(over="ignore"):
+            if any(float(np.float32(each)) != each for each in numbers):
+                raise TypeError
+    return [each.item() if isinstance(each, np.generic) else each for each in values]
 
 
 def _as_pythons(value: Any) -> Any:

@@ -14,14 +14,14 @@ from numba_ext._numba.callees import DISPATCHERS
 from numba_ext._numba.constant_type import ConstantType
 from numba_ext._numba.constant_values import constant_type_of
 from numba_ext._numba.folding.arithmetic import UNKNOWN, is_plain
-from numba_ext._numba.folding.evaluation import Evaluator, Known, Shaped, argument_of
+from numba_ext._numba.folding.evaluation import Evaluator, Known, argument_of, is_run_time
 from numba_ext._numba.folding.needs import allocates, constant_parameters_of, takes_constants
 from numba_ext._numba.statements import Body, Typed
 from numba_ext._numba.typed_ir import numba_ir
 
 
-def with_constants(call: Any, known: Known, evaluator: Evaluator, body: Body) -> None:
-    """Change a call's arguments. What computes the new ones is added to `body`."""
+def pass_literals(call: Any, known: Known, evaluator: Evaluator, body: Body) -> None:
+    """Change the arguments of an intrinsic that needs literals. `body` gets what makes them."""
     callee = known.get(call.func.name)
 
     def as_literal(_: object, variable: Any) -> Any:
@@ -33,20 +33,19 @@ def with_constants(call: Any, known: Known, evaluator: Evaluator, body: Body) ->
         _require_size(callee, argument_of(call, 0, "shape"), known, evaluator, body)
     if allocates(callee) or takes_constants(callee):
         _replace_arguments(call, (), as_literal)
-    elif isinstance(callee, DISPATCHERS):
-        _pass_to_device_function(call, callee, known, evaluator, body)
 
 
-def _pass_to_device_function(
-    call: Any, callee: Any, known: Known, evaluator: Evaluator, body: Body
-) -> None:
+def pass_constants(call: Any, known: Known, evaluator: Evaluator, body: Body) -> None:
+    """Do the same for a device function, from a function that is wholly folded."""
+    if not isinstance(callee := known.get(call.func.name), DISPATCHERS):
+        return
     constants = constant_parameters_of(callee)
 
     def passed(name: str | None, variable: Any) -> Any:
         value = known.get(variable.name, UNKNOWN)
         if name in constants:
             try:
-                if value is UNKNOWN or isinstance(value, Shaped):
+                if is_run_time(value):
                     raise TypeError(evaluator.why_not_constant(variable, known))
                 return body.constant(Typed(constant_type_of(value)), call.loc)
             except (TypeError, OverflowError) as error:

@@ -24,10 +24,17 @@ Known = dict[str, Any]
 
 @dataclass(frozen=True)
 class Shaped:
-    """An array or a tuple whose items are not constant, though its sizes or its dtype are."""
+    """An array whose shape or dtype is constant."""
 
     shape: tuple[int, ...] | None = None
     dtype: Any = None
+
+
+@dataclass(frozen=True)
+class Counted:
+    """A tuple whose items are not all constant."""
+
+    length: int
 
 
 @dataclass(frozen=True)
@@ -51,6 +58,10 @@ class Step:
 _PAST_THE_END = Step(None, False)
 _LOAD = "numba_ext.memory", "load"
 _COMPUTING = ("binop", "inplace_binop", "unary", "call", "pair_first")
+
+
+def is_run_time(value: object) -> bool:
+    return value is UNKNOWN or isinstance(value, Shaped | Counted)
 
 
 def is_erased(value: object) -> bool:
@@ -98,7 +109,7 @@ class Evaluator:
                 return arithmetic.apply(source.fn, [of(source.value)])
             case "build_tuple":
                 items = tuple(map(of, source.items))
-                return items if is_plain(items) else Shaped((len(items),))
+                return items if is_plain(items) else Counted(len(items))
             case "getitem":
                 return _item(of(source.value), of(source.index))
             case "static_getitem":
@@ -129,9 +140,11 @@ class Evaluator:
         if allocates(callee):
             return _sized_by(of(argument_of(call, 0, "shape")), of(argument_of(call, 1, "dtype")))
         if takes_constants(callee) and (callee.__module__, callee.__name__) == _LOAD:
-            return _sized_by(of(argument_of(call, 2, "count")), None)
-        if callee is len and len(arguments) == 1 and isinstance(arguments[0], Shaped):
-            return arguments[0].shape[0] if arguments[0].shape else UNKNOWN
+            count = of(argument_of(call, 2, "count"))
+            return Counted(int(count)) if isinstance(count, int | np.integer) else UNKNOWN
+        match arguments if callee is len else None:
+            case [Counted(length) | Shaped((length, *_))]:
+                return length
         if arithmetic.is_pure(callee) and not call.kws:
             return arithmetic.apply(callee, arguments)
         return UNKNOWN
@@ -140,7 +153,7 @@ class Evaluator:
         if len(arguments) != 1 or call.kws:
             raise TypingError("nx.unroll takes one argument, a range or a tuple", loc=call.loc)
         items = arguments[0]
-        if items is UNKNOWN or isinstance(items, Shaped):
+        if is_run_time(items):
             reason = self.why_not_constant(call.args[0], known)
             raise TypingError(f"the argument of nx.unroll {reason}", loc=call.loc)
         outer = {x.loop: len(x.items) for x in known.values() if isinstance(x, Unrolled)}
@@ -220,7 +233,7 @@ def _from_type(numba_type: Type) -> Any:
     if isinstance(numba_type, types.BaseTuple):
         items = tuple(map(_from_type, numba_type))
         is_anonymous = isinstance(numba_type, types.BaseAnonymousTuple)
-        return items if is_anonymous and is_plain(items) else Shaped((len(items),))
+        return items if is_anonymous and is_plain(items) else Counted(len(items))
     if isinstance(numba_type, types.Array) and is_dtype(numba_type.dtype):
         return Shaped(dtype=numba_type.dtype)
     return None if numba_type == types.none else UNKNOWN
@@ -235,6 +248,8 @@ def _sized_by(shape: Any, dtype: Any) -> Any:
 
 
 def _item(container: Any, index: Any) -> Any:
+    if isinstance(container, Shaped):
+        return Shaped(dtype=container.dtype)  # A view, or a number.
     if isinstance(container, tuple) and isinstance(index, int):
         # It may hold functions, which are not plain.
         return container[index] if -len(container) <= index < len(container) else UNKNOWN
@@ -243,8 +258,8 @@ def _item(container: Any, index: Any) -> Any:
 
 def _attribute(owner: Any, name: str) -> Any:
     if isinstance(owner, Shaped):
-        if name in ("shape", "size") and owner.shape:
-            return owner.shape if name == "shape" else math.prod(owner.shape)
+        if name in ("shape", "size", "ndim") and (shape := owner.shape):
+            return {"shape": shape, "size": math.prod(shape), "ndim": len(shape)}[name]
         if name in ("dtype", "itemsize") and owner.dtype is not None:
             return owner.dtype if name == "dtype" else arithmetic.item_size(owner.dtype)
     elif is_dtype(owner):

@@ -48,7 +48,7 @@ def _fold_sizes(block: Any, known: Known, evaluator: Evaluator) -> None:
     for statement in block.body:
         twin = copied(statement, lambda variable: variable)
         if _operation(twin) == "call":
-            calls.with_constants(twin.value, known, evaluator, body)
+            calls.pass_literals(twin.value, known, evaluator, body)
         value = evaluator.after(statement, known, rank=0)
         if _operation(twin) == "getattr" and twin.value.attr == "itemsize" and is_plain(value):
             twin.value = source_of(value, twin.loc)  # Numba's dtypes lack it.
@@ -91,7 +91,8 @@ class _Writer:
         before = {x.name: known.get(x.name, UNKNOWN) for x in read_by(statement)}
         twin = copied(statement, lambda variable: variable)
         if _operation(twin) == "call":
-            calls.with_constants(twin.value, known, self._evaluator, body)
+            calls.pass_literals(twin.value, known, self._evaluator, body)
+            calls.pass_constants(twin.value, known, self._evaluator, body)
         value = self._evaluator.after(statement, known, place.rank)
         if is_erased(value):
             return None
