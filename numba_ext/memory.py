@@ -41,7 +41,7 @@ def copy_async(source: Any, target: Any) -> None:
     """Start copying a 1-D or 2-D view to shared memory. The whole block makes the same call.
 
     The rest of a larger target is zeroed, and the rest of a larger source is left out. No thread
-    may use the target until a `wait` has covered this copy.
+    may use the target, or write the source, until a `wait` has covered this copy.
     """
     _transfers.copy_async(source, target)
 

@@ -48,7 +48,8 @@ def emit_access(
     results = getattr(returns, "elements", [] if returns == ir.VoidType() else [returns])
     letters = [f"={_letter(each)}" for each in results] + [_letter(x.type) for x in operands]
     is_load = access is Access.LOAD
-    constraints = ",".join(letters if is_load else [*letters, "~{memory}"])
+    # Without the clobber, NVVM hoists even a `readonly` load over stores and over its own tests.
+    constraints = ",".join([*letters, "~{memory}"])
     text = f"{text} // numba_ext: {access.name}"
     call = emit.asm(text, constraints, returns, *operands, pure=is_load)
     if is_load:

@@ -43,7 +43,8 @@ def check_value(name: str, numba_type: Type) -> Type:
     if not parts or not all(
         isinstance(x, types.Boolean | types.Integer) or is_real(x) for x in parts
     ):
-        raise TypingError(f"'{name}' must be {VALUES}, got {numba_type}")
+        remedy = "; convert it to float32 first" * ("float8" in str(numba_type))
+        raise TypingError(f"'{name}' must be {VALUES}, got {numba_type}{remedy}")
     return numba_type
 
 

@@ -87,6 +87,20 @@ def test_streaming_is_for_global_memory_alone():
     assert "isspacep" not in ptx
 
 
+def test_a_streaming_load_stays_in_its_loop_and_behind_its_tests():
+    def kernel(x, trips):
+        for _ in range(trips):
+            a, b, c, d = memory.load(x, 4 * cuda.threadIdx.x, 4, streaming=True)
+            memory.store(x, 4 * cuda.threadIdx.x, (a * b, b + 1, c + d, d + 1))
+
+    ptx = best_build(kernel, "void(int32[::1], int64)").ptx
+    first_load = ptx.index("ld.global.cs")
+    # Some branch after it goes back to a label before it.
+    assert set(re.findall(r"^(\S+):", ptx[:first_load], re.MULTILINE)) & set(
+        re.findall(r"bra(?:\.uni)?\s+(\S+);", ptx[first_load:])
+    )
+
+
 def test_an_unused_result_becomes_a_reduction():
     def kernel(x, out):
         atomic.add(x, 0, 1)

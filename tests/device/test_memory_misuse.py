@@ -167,3 +167,16 @@ def test_a_target_elsewhere_is_still_filled_without_debug():
     copy, out = np.ones((2, 6), np.int32)
     kernel[1, 6](np.arange(1, 5, dtype=np.int32), copy, out)
     assert copy.tolist() == out[::-1].tolist() == [1, 2, 3, 4, 0, 0]
+
+
+@pytest.mark.simulator
+def test_a_source_is_not_to_be_changed_before_its_wait():
+    @nx.jit
+    def kernel(x, index):
+        memory.copy_async(x, cuda.shared.array(2, np.int64))
+        x[index] = 99
+        memory.wait()
+
+    kernel[1, 1](np.arange(3), 2)
+    with pytest.raises(nx.Error, match=r"source of memory\.copy_async at .* was changed"):
+        kernel[1, 1](np.arange(3), 1)

@@ -105,7 +105,7 @@ def test_each_kernel_sizes_the_scratch_area_and_keeps_its_items_in_registers(
             ptx = compile_plain(sorting(items), SIGNATURE, launch_bounds=bounds)
         else:
             ptx = nx.compile(sorting(items), SIGNATURE, launch_bounds=bounds).ptx
-        assert shared_bytes(ptx) == 4 + 2 * 4 * threads * (items + 1)
+        assert shared_bytes(ptx) == 2 * (4 + 4 * threads * (items + 1))
         assert (".maxntid" in ptx) == bool(bounds)
         body = re.search(r"\.entry .*?^}", ptx, re.DOTALL | re.MULTILINE)[0]
         assert "bar.sync" in body

@@ -43,7 +43,7 @@ def test_misuse_is_reported(call, kind, message):
         nx.jit(call)[1, 32](np.zeros(2))
 
 
-def accesses_of(threads, items, monkeypatch):
+def accesses_of(threads, items, monkeypatch, dtype=np.float32):
     """Sort, and return the threads that read and that wrote each word between two barriers."""
     readers, writers = defaultdict(set), defaultdict(set)
 
@@ -64,7 +64,7 @@ def accesses_of(threads, items, monkeypatch):
 
     @nx.jit
     def sort(x):
-        keys = cuda.local.array(items, np.float32)
+        keys = cuda.local.array(items, dtype)
         keys[:] = list(x[cuda.threadIdx.x])
         block.sort(keys)
 
@@ -76,8 +76,9 @@ def accesses_of(threads, items, monkeypatch):
 @pytest.mark.parametrize(
     ("threads", "items"), [(1, 4), (33, 1), (64, 1), (64, 4), (96, 5), (50, 8)]
 )
-def test_a_block_has_no_race_and_stays_within_its_scratch_area(threads, items, monkeypatch):
-    readers, writers = accesses_of(threads, items, monkeypatch)
+@pytest.mark.parametrize(("dtype", "planes"), [(np.float32, 2), (np.float64, 3)])
+def test_a_block_has_no_race_and_stays_in_its_area(threads, items, dtype, planes, monkeypatch):
+    readers, writers = accesses_of(threads, items, monkeypatch, dtype)
     assert all(len(each | readers.get(word, set())) == 1 for word, each in writers.items())
     addresses = [address for _, address in (*readers, *writers)]
-    assert 0 <= min(addresses) <= max(addresses) <= Layout(threads, items, 2).size - 4
+    assert 0 <= min(addresses) <= max(addresses) <= Layout(threads, items, planes).size - 4

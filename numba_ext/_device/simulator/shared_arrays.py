@@ -16,6 +16,8 @@ class Copy:
     source: np.ndarray
     target: np.ndarray
     line: str
+    at_first: bytes
+    """The part of the source that is copied, as it was at the call."""
     callers: set[int] = field(default_factory=set)
 
 

@@ -64,7 +64,8 @@ def copy_async(source: Any, target: Any) -> None:
         if copy is None:
             check_use(source, "read")
             check_use(target, "written")
-            in_flight.append(copy := Copy(np.asarray(source), np.asarray(target), line))
+            views = np.asarray(source), np.asarray(target)
+            in_flight.append(copy := Copy(*views, line, views[0][_common(*views)].tobytes()))
         elif [*map(_place_of, (source, target))] != [*map(_place_of, (copy.source, copy.target))]:
             raise Error(
                 f"memory.copy_async at {line} has other views than thread {min(copy.callers)} gave "
@@ -83,12 +84,18 @@ def wait(pending: Any) -> None:
     scheduler.meet_block("memory.wait", None)
 
 
+def _common(source: np.ndarray, target: np.ndarray) -> tuple[slice, ...]:
+    return tuple(map(slice, map(min, source.shape, target.shape)))
+
+
 def _land(copy: Copy) -> None:
     if absent := set(range(scheduler.block_size())) - copy.callers:
         raise Error(
             f"memory.copy_async at {copy.line} needs {scheduler.spell_lanes(absent, 'thread')}; "
             "every thread of the block must call it"
         )
-    common = tuple(map(slice, map(min, copy.source.shape, copy.target.shape)))
+    common = _common(copy.source, copy.target)
+    if copy.source[common].tobytes() != copy.at_first:
+        raise Error(f"the source of memory.copy_async at {copy.line} was changed before its wait")
     copy.target[...] = 0
     copy.target[common] = copy.source[common]

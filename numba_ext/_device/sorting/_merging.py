@@ -63,12 +63,12 @@ class Layout(NamedTuple):
         return _WORD * round_up(self.threads, 32)
 
     def row(self, row: int, plane: int = 0) -> int:
-        # Thread 0's search reads the word before its column, and ignores it.
-        return _WORD + (plane * (self.rows + 1) + row) * self.pitch
+        # Thread 0's search reads the word before its column, so each plane starts with a spare one.
+        return (plane + 1) * _WORD + (plane * (self.rows + 1) + row) * self.pitch
 
     @property
     def size(self) -> int:
-        return self.row(0, self.planes)
+        return self.row(0, self.planes) - _WORD
 
 
 class _Pair(NamedTuple):
