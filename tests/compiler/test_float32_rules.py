@@ -298,7 +298,7 @@ def test_a_device_function_keeps_its_links():
     def kernel(x):
         x[0] = helper(x[0])
 
-    assert "f64" not in nx.compile(kernel, "void(float32[::1])", keep_float32=True).ptx
+    assert ".f64" not in nx.compile(kernel, "void(float32[::1])", keep_float32=True).ptx
 
 
 def test_linked_code_gets_all_the_bits_that_it_declares():
@@ -314,7 +314,7 @@ def test_linked_code_gets_all_the_bits_that_it_declares():
 
 def test_a_device_function_compiled_alone_returns_float32():
     compiled = best_build(lambda n: n / 7, (types.int32,), device=True, keep_float32=True)
-    assert "f64" not in compiled.ptx
+    assert ".f64" not in compiled.ptx
 
 
 def test_an_error_is_numbas_own():

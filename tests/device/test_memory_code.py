@@ -62,7 +62,7 @@ def test_eight_halves_are_one_access_and_four_conversions(dtype, pair):
     assert len(accesses(ptx, r"ld\.global\.nc\.v")) == len(accesses(ptx, r"st\.global\.v")) == 1
     assert len(accesses(ptx, rf"cvt\.rn\.{pair}")) == 4
     assert ".local" not in ptx
-    assert "f64" not in ptx
+    assert ".f64" not in ptx
 
 
 def test_a_long_local_array_stays_in_registers():

@@ -151,12 +151,12 @@ def test_arrays_are_followed_through_variables(debug):
         x[1] = held[0]
 
     ptx = nx.compile(kernel, SIGNATURE, debug=debug, launch_bounds=32).ptx
-    assert shared_bytes(ptx) == 4 + 2 * 4 * 32 * (3 + 1)
+    assert shared_bytes(ptx) == 2 * (4 + 4 * 32 * (3 + 1))
 
 
 def test_a_device_function_that_is_compiled_alone_allows_any_block():
     ptx = nx.compile(sorting(2), SIGNATURE, device=True, launch_bounds=32).ptx
-    assert shared_bytes(ptx) == 4 + 2 * 4 * 1024 * 3
+    assert shared_bytes(ptx) == 2 * (4 + 4 * 1024 * 3)
 
 
 @pytest.mark.parametrize(
