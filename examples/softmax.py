@@ -1,4 +1,4 @@
-"""Softmax over rows, at the speed of memory: each row is read once, and held in registers.
+"""Softmax over rows, each of which is read once, as vectors, and held in registers.
 
 It also runs in the simulator, with `NUMBA_ENABLE_CUDASIM=1 python softmax.py 3`.
 """

@@ -71,10 +71,10 @@ def describe(value: Any, operands: list[Any]) -> Description:
     return "untraceable", "is a NumPy array" if is_numpy else f"is a {type(value).__name__}"
 
 
-def _describe_constant(value: Any) -> Description:
+def describe_constant(value: Any) -> Description:
     """Return the description of a constant. The graph is then good only for this value."""
     if isinstance(value, tuple):
-        return "tuple", type(value), tuple([_describe_constant(item) for item in value])
+        return "tuple", type(value), tuple([describe_constant(item) for item in value])
     if isinstance(value, Tensor):
         return "unknown", "is a tensor"
     if isinstance(value, Enum):
@@ -108,11 +108,6 @@ def _describe_tensor(tensor: Any, operands: list[Any]) -> Description:
     else:
         layout = "F" if Tensor.is_contiguous(tensor.permute([*range(tensor.ndim)][::-1])) else "A"
     return "tensor", tensor.dtype, tensor.ndim, layout
-
-
-def describe_as(value: Any, is_constant: bool, operands: list[Any]) -> Description:
-    """Describe the argument for a parameter, which may be a constant."""
-    return _describe_constant(value) if is_constant else describe(value, operands)
 
 
 def kernel_described(dispatcher: Any, described: Sequence[Description]) -> Any:

@@ -30,7 +30,12 @@ from numba_ext._numba.api import Type, types
 from numba_ext._numba.constant_type import ConstantType, dtype_name, is_float
 from numba_ext._numba.constant_values import dtype_named
 from numba_ext._numba.type_kinds import is_address
-from numba_ext.interop.pytorch._descriptions import Description, describe_as, kernel_described
+from numba_ext.interop.pytorch._descriptions import (
+    Description,
+    describe,
+    describe_constant,
+    kernel_described,
+)
 from numba_ext.interop.pytorch._names import is_of_this_process, name_of, named
 
 ROLES = "read", "write", "integer", "real"
@@ -154,7 +159,8 @@ class Site:
         """
         dispatcher = self._dispatcher
         pairs = zip(values, dispatcher._parameters.are_constant, strict=True)
-        wanted = _erased(kernel_described(dispatcher, [describe_as(*each, []) for each in pairs]))
+        described = [describe_constant(x) if is_fixed else describe(x, []) for x, is_fixed in pairs]
+        wanted = _erased(kernel_described(dispatcher, described))
         alike = (x for x in dispatcher._kernels.values() if _erased(x) == wanted)
         for kernel in alike:
             for number in kernel.first_build.writes.possible:

@@ -14,7 +14,7 @@ from torch.compiler import is_dynamo_compiling
 
 from numba_ext._errors import Error
 from numba_ext._numba.api import NumbaError
-from numba_ext.interop.pytorch._descriptions import Description, describe, describe_as
+from numba_ext.interop.pytorch._descriptions import Description, describe, describe_constant
 from numba_ext.interop.pytorch._operators import TRACED_TENSORS, launch
 from numba_ext.interop.pytorch._sites import ROLES, padded, text_of
 from numba_ext.runtime import tracers
@@ -76,21 +76,24 @@ class Launch:
             return f"{self.dispatcher._name}: its grid, block and shared size are not all integers"
         if len(self.key) > 2 and not _is_current(self.key[2]):
             return f"{self.dispatcher._name}: its stream is not PyTorch's current stream"
-        mismatch, *fixed = _bind(edition, len(args), tuple(kwargs))
+        mismatch, marks, *fixed = _bind(edition, len(args), tuple(kwargs))
         if mismatch:
             return mismatch
         operands: list[Any] = []
         if parameters.star:
             start = parameters.names.index(parameters.star)
             args, kwargs = args[:start], {**kwargs, parameters.star: args[start:]}
-        are_constant = parameters.are_constant
-        described = [describe_as(x, are_constant[n], operands) for n, x in enumerate(args)]
+
+        def description(index: int, value: Any) -> Description:
+            return describe_constant(value) if marks[index] == "c" else describe(value, operands)
+
+        described = [description(index, value) for index, value in enumerate(args)]
         for name in parameters.names[len(args) :]:
             if name in fixed:
                 described.append(("default", name))
             else:
                 value = kwargs[name] if name in kwargs else parameters.default_of[name]
-                described.append(describe_as(value, are_constant[len(described)], operands))
+                described.append(description(len(described), value))
         obstacle, site, *roles = _plan(edition, tuple(described), is_dynamo_compiling())
         if not obstacle:
             lists = [
@@ -128,18 +131,20 @@ def _is_current(stream: Any) -> bool:
 
 @torch.compiler.assume_constant_result
 def _bind(edition: str, count: int, keywords: tuple[str, ...]) -> tuple[str, ...]:
-    """Return why such a call is wrong or "", and then the parameters whose defaults are fixed.
+    """Return why such a call is wrong or "", a mark for each parameter, and those that are fixed.
 
-    Those are constants, and numbers, which Dynamo would make inputs of the graph.
+    A constant's mark is "c"; read from the dispatcher, each would cost a guard. The fixed ones
+    default to a constant or to a number, which Dynamo would make an input of the graph.
     """
     parameters = tracers.dispatchers[edition]._parameters
     try:
         bound = parameters.bind((None,) * count, dict.fromkeys(keywords))
     except TypeError as error:
-        return (str(error),)
+        return str(error), ""
     defaults = {name: x for name, x in bound.arguments.items() if x is not None}
     numbers = (name for name, x in defaults.items() if isinstance(x, Number | np.generic))
-    return "", *numbers, *sorted(parameters.constants.intersection(defaults))
+    marks = "".join("c" if each else "-" for each in parameters.are_constant)
+    return "", marks, *numbers, *sorted(parameters.constants.intersection(defaults))
 
 
 @torch.compiler.assume_constant_result
