@@ -71,6 +71,11 @@ def declared_wide(value):
     return value * 0.1
 
 
+@nx.jit("float64(float32, float64)", device=True)
+def second_of(narrow, wide):
+    return wide
+
+
 @nx.jit(device=True)
 def relu(value):
     if value < 0:
@@ -184,6 +189,7 @@ WIDE = {
     "scaled(d, a * a)": D * (A * A),
     "scaled_twice(a)": A * 0.1 * 0.1,
     "ratio(n, 7)[0]": N / 7,
+    "second_of(wide=a * a, narrow=a)": A * A,
     "declared_wide(a * a)": A * A * 0.1,
     "tenths(a, n - n + 2)": A * 0.1 * 0.1,
     "applied(scaled, a)": A * 0.1,

@@ -90,10 +90,10 @@ class _WeakContext:
         if mode_of(function):
             return resolve(given)
         if not all(isinstance(each, types.Type) for each in given):  # It has a constant index.
-            return rules.plan_for(function, given, resolve)
+            return rules.plan_for(function, given, len(args), resolve)
         # Inference asks about each call several times, and an unrolled loop repeats them all.
         if (key := (function, *keywords, *given)) not in self._plans:
-            self._plans[key] = rules.plan_for(function, given, resolve)
+            self._plans[key] = rules.plan_for(function, given, len(args), resolve)
         return self._plans[key]
 
     def resolve_setitem(self, target: Type, index: Type, value: Type) -> Any:

@@ -48,8 +48,11 @@ SUM = "sum"
 """The kind for the builtin, whose total would be float64 because it starts as an integer."""
 
 
-def plan_for(function: Any, given: Sequence[Type], resolve: Resolve) -> Any:
-    """Return a `Plan`, or Numba's own answer if the call is none of our concern."""
+def plan_for(function: Any, given: Sequence[Type], positional: int, resolve: Resolve) -> Any:
+    """Return a `Plan`, or Numba's own answer if the call is none of our concern.
+
+    The first `positional` arguments are given by position, and the rest by keyword.
+    """
     key = getattr(function, "typing_key", function)
     holds_items = any(has_weak(each) and not widths.is_number(each) for each in given)
     builds = isinstance(function, types.NamedTupleClass)
@@ -60,7 +63,7 @@ def plan_for(function: Any, given: Sequence[Type], resolve: Resolve) -> Any:
         return plan
     if _is_arithmetic(key) and all(map(_is_operand, given)):
         return _arithmetic(key, given, resolve)
-    return _any_call(function, given, resolve) if has_weak(*given) else resolve(given)
+    return _any_call(function, given, positional, resolve) if has_weak(*given) else resolve(given)
 
 
 def common_type(first: Type, second: Type, unify: Callable[[Type, Type], Type]) -> Type:
@@ -149,7 +152,9 @@ def _is_narrow_array(numba_type: Type) -> bool:
     return is_array and has_narrow(numba_type)
 
 
-def _any_call(function: Any, given: Sequence[Type], resolve: Resolve) -> Plan | None:
+def _any_call(
+    function: Any, given: Sequence[Type], positional: int, resolve: Resolve
+) -> Plan | None:
     """Learn how a function treats Python's floats by typing it for both widths."""
     narrowed, widened = list(map(narrow, given)), list(map(wide, given))
     if_narrow = None
@@ -176,6 +181,6 @@ def _any_call(function: Any, given: Sequence[Type], resolve: Resolve) -> Plan | 
     if fills_narrow or (meets_narrow and getattr(key, "__module__", None) in _MEETING):
         return Plan(result, narrowed)
     # Any other function gets all the bits, unless it says that it would drop them.
-    declared = zip(given, if_wide.args, strict=False)
+    declared = zip(given[:positional], if_wide.args, strict=False)
     drops = {index for index, pair in enumerate(declared) if not widths.needs_all_bits(*pair)}
     return Plan(result, [(narrowed if n in drops else widened)[n] for n in range(len(given))])

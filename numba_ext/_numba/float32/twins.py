@@ -58,10 +58,8 @@ class _Mode:
         )
         # A call of itself cannot choose a twin.
         recurs = any(isinstance(x, types.RecursiveCall) for x in typing.variables.values())
-        if_narrow, if_wide = (
-            demands.wide_with(results if recurs else ()),
-            demands.wide_with(results),
-        )
+        if_wide = demands.wide_with(results)
+        if_narrow = if_wide if recurs else demands.wide_with(())
         self.wide_parameters[tuple(state.args)] = (
             _parameters_among(if_narrow, function_ir),
             _parameters_among(if_wide, function_ir),
