@@ -5,17 +5,13 @@ from typing import Any
 
 from numba_ext._device import values
 from numba_ext._numba.api import Type, TypingError, types
-from numba_ext._numba.type_kinds import is_real
+from numba_ext._numba.type_kinds import is_number
 
 _CONSTANTS = {
     int: "a constant integer",
     bool: "True or False, as a constant",
     str: "a constant str",
 }
-
-
-def is_number(numba_type: Type) -> bool:
-    return isinstance(numba_type, types.Boolean | types.Number) or is_real(numba_type)
 
 
 def spell_ranks(ranks: Collection[int]) -> str:

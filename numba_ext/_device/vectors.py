@@ -17,6 +17,7 @@ from numba_ext._device.intrinsics import Generator
 from numba_ext._device.values import BIT, HALF, LONG, WORD
 from numba_ext._numba.api import Type, TypingError, Value, cgutils, types
 from numba_ext._numba.loop_hints import unroll_fully
+from numba_ext._numba.type_kinds import is_number
 
 LOAD_PREFIX = "numba_ext_load_"
 """Each load is a call to a function named so, which lets the optimiser move it as a whole."""
@@ -249,7 +250,7 @@ def _check_values(stored: Type, dtype: Type) -> None:
     kinds = (
         [stored.dtype] if is_array else list(stored) if isinstance(stored, types.BaseTuple) else []
     )
-    if not kinds or not all(map(array_checks.is_number, kinds)):
+    if not kinds or not all(map(is_number, kinds)):
         raise TypingError(f"'values' must be {STORED}, got {values.plain(stored)}")
     for kind in kinds:
         if isinstance(kind, types.Complex) and not isinstance(dtype, types.Complex):

@@ -25,6 +25,7 @@ __all__ = [
     "Type",
     "TypingError",
     "Value",
+    "allocates",
     "cgutils",
     "config",
     "cuda",
@@ -56,3 +57,7 @@ def has_own_typing(value: object) -> bool:
     """Whether an extension, or numba-cuda itself, says what Numba type this value has."""
     registered = typeof_impl.dispatch(type(value)) is not typeof_impl.registry[object]
     return registered or getattr(value, "_numba_type_", None) is not None
+
+
+def allocates(function: object) -> bool:
+    return function is cuda.shared.array or function is cuda.local.array

@@ -10,6 +10,7 @@ from llvmlite import ir
 from numba.cuda.typeconv import Conversion
 
 from numba_ext._numba.api import IN_SIMULATOR, Type, types
+from numba_ext._numba.type_kinds import is_number
 
 
 class Float8(types.Number):
@@ -18,19 +19,14 @@ class Float8(types.Number):
     bitwidth = 8
 
     def can_convert_to(self, context: Any, other: Type) -> Any:
-        return Conversion.unsafe if is_convertible(other) else None
+        return Conversion.unsafe if is_number(other) else None
 
     def can_convert_from(self, context: Any, other: Type) -> Any:
-        is_real = is_convertible(other) and not isinstance(other, types.Complex)
+        is_real = is_number(other) and not isinstance(other, types.Complex)
         return Conversion.unsafe if is_real else None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Float8, (self.name,)
-
-
-def is_convertible(numba_type: Type) -> bool:
-    """Whether it is a bool or a number of any kind."""
-    return isinstance(numba_type, types.Number | types.Boolean) or numba_type == types.bfloat16
 
 
 FLOAT8_TYPES = {name: Float8(name) for name in ("float8_e4m3fn", "float8_e5m2")}

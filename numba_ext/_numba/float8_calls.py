@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from numba_ext._numba.api import Type, TypingError, Value, cuda, types
-from numba_ext._numba.float8 import FLOAT8_TYPES, Float8, is_convertible
+from numba_ext._numba.api import Type, TypingError, Value, allocates, types
+from numba_ext._numba.float8 import FLOAT8_TYPES, Float8
 from numba_ext._numba.halves import Method
 from numba_ext._numba.missing_features import in_our_builds
 from numba_ext._numba.patches import Patch
+from numba_ext._numba.type_kinds import is_number
 
 Convert = Callable[[Any, Any, Value, Type, Type], Value]
 """Takes the context, the builder, a value, and two types: a float8, and float32 or float64."""
@@ -74,7 +75,7 @@ def resolve_function_type(resolve: Method, context: Any, func: Any, args: Any, k
 def unify_pairs(unify: Method, context: Any, first: Type, second: Type) -> Type | None:
     """Give a float8 and another number the common type that float32 has with that."""
     is_mixed = Float8 in (type(first), type(second)) and first != second
-    if is_mixed and is_convertible(first) and is_convertible(second):
+    if is_mixed and is_number(first) and is_number(second):
         return context.unify_pairs(_widened(first), _widened(second))
     return unify(context, first, second)
 
@@ -91,10 +92,10 @@ def cast(
     fromty: Type,
     toty: Type,
 ) -> Value:
-    if type(fromty) is Float8 and fromty != toty and is_convertible(toty):
+    if type(fromty) is Float8 and fromty != toty and is_number(toty):
         wide = convert(context, builder, val, fromty, types.float32)
         return context.cast(builder, wide, types.float32, toty)
-    if type(toty) is Float8 and fromty != toty and is_convertible(fromty):
+    if type(toty) is Float8 and fromty != toty and is_number(fromty):
         # Any other number that float32 would round is far out of range.
         is_double = isinstance(fromty, types.Float) and fromty.bitwidth == 64
         wide = val if is_double else context.cast(builder, val, fromty, types.float32)
@@ -112,8 +113,7 @@ def get_constant_generic(make: Method, context: Any, builder: Any, ty: Type, val
 def get_function(find: Method, context: Any, fn: Any, sig: Any, *rest: Any, **named: Any) -> Any:
     """Allocate a local or shared array of float8 as one of bytes."""
     key = getattr(fn, "typing_key", fn)
-    allocates = key is cuda.local.array or key is cuda.shared.array
-    if allocates and type(sig.return_type.dtype) is Float8:
+    if allocates(key) and type(sig.return_type.dtype) is Float8:
         shape, _, *alignment = sig.args
         fn, sig = key, sig.replace(args=(shape, types.NumberClass(types.uint8), *alignment))
     return find(context, fn, sig, *rest, **named)

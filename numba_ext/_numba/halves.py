@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from numba_ext._numba.api import Type, Value, cuda, types
+from numba_ext._numba.api import Type, Value, allocates, types
 from numba_ext._numba.type_kinds import is_half
 
 Method = Callable[..., Any]
@@ -118,8 +118,7 @@ def get_getattr(find: Method, context: Any, typ: Type, attr: str) -> Any:
 
 def signature_for(function: object, signature: Any) -> Any:
     """Return the signature to find a call's code by. An array of float16 serves for bfloat16."""
-    allocates = function is cuda.local.array or function is cuda.shared.array
-    if not (allocates and signature.return_type.dtype is types.bfloat16):
+    if not (allocates(function) and signature.return_type.dtype is types.bfloat16):
         return signature
     shape, _, *alignment = signature.args
     return signature.replace(args=(shape, types.NumberClass(types.float16), *alignment))

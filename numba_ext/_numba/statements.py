@@ -37,6 +37,13 @@ def copied(node: Any, variable_for: Callable[[Any], Any]) -> Any:
     return twin
 
 
+def operation_of(statement: Any) -> str | None:
+    """Return the operation of the expression that a statement assigns, if it assigns one."""
+    is_assignment = isinstance(statement, numba_ir.assign_types)
+    is_expression = is_assignment and isinstance(statement.value, numba_ir.expr_types)
+    return statement.value.op if is_expression else None
+
+
 def read_by(statement: Any) -> list[Any]:
     """Return the variables that a statement reads."""
     if not isinstance(statement, numba_ir.assign_types):

@@ -13,6 +13,11 @@ def is_real(numba_type: Type) -> bool:
     return isinstance(numba_type, types.Float) or numba_type == types.bfloat16
 
 
+def is_number(numba_type: Type) -> bool:
+    """Whether it is a bool or a number of any kind."""
+    return isinstance(numba_type, types.Boolean | types.Number) or is_real(numba_type)
+
+
 def is_half(numba_type: Type) -> bool:
     return numba_type in (types.float16, types.bfloat16)
 

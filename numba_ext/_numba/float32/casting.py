@@ -14,7 +14,8 @@ from numba_ext._numba.float32 import rules, uses, widths
 from numba_ext._numba.float32.inference import Typing, mode_of
 from numba_ext._numba.float32.powers import WHOLE_POWER
 from numba_ext._numba.float32.uses import Use
-from numba_ext._numba.statements import Body, Typed, copied
+from numba_ext._numba.statements import Body, Typed, copied, operation_of
+from numba_ext._numba.type_kinds import is_number
 from numba_ext._numba.typed_ir import ir_utils, numba_ir
 
 
@@ -47,7 +48,7 @@ class Caster:
         is_wide = is_assignment and statement.target.name in self._wide
         wanted = [(x.variable, x.if_wide if is_wide else x.if_narrow) for x in its_uses]
         source: Any = statement.value if is_assignment else None
-        operation = source.op if isinstance(source, numba_ir.expr_types) else None
+        operation = operation_of(statement)
         if operation == "phi":
             self._cast_on_edges(source, {variable.name: to for variable, to in wanted}, scope)
         elif operation == "call" and _takes_weak_types(callee := self._type_of(source.func)):
@@ -79,7 +80,7 @@ class Caster:
 
     def _as(self, variable: Any, wanted: Type, body: Body) -> Any:
         given = self._type_of(variable)
-        is_value = widths.is_number(given) or isinstance(given, types.BaseTuple | types.Optional)
+        is_value = is_number(given) or isinstance(given, types.BaseTuple | types.Optional)
         return _call_cast(variable, wanted, body) if is_value and given != wanted else variable
 
     def _as_inferred(self, variable: Any, body: Body) -> Any:

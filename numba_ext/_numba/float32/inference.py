@@ -10,6 +10,7 @@ from numba_ext._numba.api import Type, types
 from numba_ext._numba.float32 import rules, widths
 from numba_ext._numba.float32.widths import wide
 from numba_ext._numba.front_passes import FLOAT32_MODE
+from numba_ext._numba.type_kinds import is_number
 
 
 class Typing(NamedTuple):
@@ -66,7 +67,7 @@ class _WeakContext:
     def unify_pairs(self, first: Type, second: Type) -> Type | None:
         if first == second:
             return first
-        if widths.is_number(first) and widths.is_number(second):
+        if is_number(first) and is_number(second):
             return rules.common_type(first, second, self._context.unify_pairs)
         if _are_alike_tuples(first, second):
             items = list(map(self.unify_pairs, first, second))

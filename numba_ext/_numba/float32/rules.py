@@ -13,7 +13,7 @@ from numba.cuda.typing.templates import Signature
 from numba_ext._numba.api import NumbaError, Type, cuda, types
 from numba_ext._numba.float32 import widths
 from numba_ext._numba.float32.widths import has_narrow, has_weak, has_wide, is_whole, narrow, wide
-from numba_ext._numba.type_kinds import is_half
+from numba_ext._numba.type_kinds import is_half, is_number
 from numba_ext._numba.weak_float import weak_float
 
 Resolve = Callable[[Sequence[Type]], Any]
@@ -54,7 +54,7 @@ def plan_for(function: Any, given: Sequence[Type], positional: int, resolve: Res
     The first `positional` arguments are given by position, and the rest by keyword.
     """
     key = getattr(function, "typing_key", function)
-    holds_items = any(has_weak(each) and not widths.is_number(each) for each in given)
+    holds_items = any(has_weak(each) and not is_number(each) for each in given)
     builds = isinstance(function, types.NamedTupleClass)
     if builds or (holds_items and _is_among(key, (*_MOVING, *_JOINING))):
         found = resolve(given)
@@ -94,7 +94,7 @@ def _is_arithmetic(key: object) -> bool:
 def _is_operand(numba_type: Type) -> bool:
     if isinstance(numba_type, types.BaseTuple):
         return all(map(_is_operand, numba_type))
-    return widths.is_number(numba_type)
+    return is_number(numba_type)
 
 
 def _meeting_narrow(operands: Sequence[Type]) -> list[Type]:
@@ -148,7 +148,7 @@ def _as_plan(wanted: Sequence[Type], resolve: Resolve) -> Plan | None:
 
 
 def _is_narrow_array(numba_type: Type) -> bool:
-    is_array = isinstance(numba_type, types.Array) and widths.is_number(numba_type.dtype)
+    is_array = isinstance(numba_type, types.Array) and is_number(numba_type.dtype)
     return is_array and has_narrow(numba_type)
 
 

@@ -9,7 +9,7 @@ from numba_ext._numba.api import Type, types
 from numba_ext._numba.float32 import rules, widths
 from numba_ext._numba.float32.inference import Typing, mode_of
 from numba_ext._numba.float32.widths import has_weak, narrow, wide
-from numba_ext._numba.statements import read_by
+from numba_ext._numba.statements import operation_of, read_by
 from numba_ext._numba.typed_ir import numba_ir
 
 _MOVES = ("build_tuple", "exhaust_iter", "pair_first", "pair_second", "static_getitem", "getattr")
@@ -42,7 +42,7 @@ def uses_in(statement: Any, typing: Typing) -> list[Use]:
     if not isinstance(statement, numba_ir.assign_types):
         return all_taken_as(wide)
     source, result = statement.value, type_of(statement.target)
-    operation = source.op if isinstance(source, numba_ir.expr_types) else None
+    operation = operation_of(statement)
     if operation in (None, "phi", "cast"):
         is_float = has_weak(result) or widths.has_narrow(result)
         return all_taken_as(lambda given: result if is_float else wide(given))
@@ -135,8 +135,7 @@ class Demands:
 
 
 def kind_of(statement: Any, typing: Typing) -> str:
-    is_assignment = isinstance(statement, numba_ir.assign_types)
-    if is_assignment and isinstance(statement.value, numba_ir.expr_types):
+    if operation_of(statement):
         return str(getattr(typing.calls.get(statement.value), "kind", ""))
     return ""
 

@@ -30,10 +30,6 @@ def is_whole(numba_type: Type) -> bool:
     return isinstance(numba_type, types.Integer | types.Boolean)
 
 
-def is_number(numba_type: Type) -> bool:
-    return isinstance(numba_type, types.Number | types.Boolean)
-
-
 def parts_of(*numba_types: Type) -> Iterator[Type]:
     """Yield the types that are within tuples, iterators, arrays and records, at any depth."""
     for each in numba_types:

@@ -8,14 +8,14 @@ import numpy as np
 from numba.cuda.core.imputils import lower_constant
 from numba.cuda.descriptor import cuda_target
 
-from numba_ext._numba.api import Type, TypingError, cuda, types
+from numba_ext._numba.api import Type, TypingError, allocates, cuda, types
 from numba_ext._numba.callables import function_type
 from numba_ext._numba.callees import DISPATCHERS
 from numba_ext._numba.constant_type import ConstantType
 from numba_ext._numba.constant_values import constant_type_of
 from numba_ext._numba.folding.arithmetic import UNKNOWN, is_plain
 from numba_ext._numba.folding.evaluation import Evaluator, Known, argument_of, is_run_time
-from numba_ext._numba.folding.needs import allocates, constant_parameters_of, takes_constants
+from numba_ext._numba.folding.needs import constant_parameters_of, takes_constants
 from numba_ext._numba.statements import Body, Typed
 from numba_ext._numba.typed_ir import numba_ir
 

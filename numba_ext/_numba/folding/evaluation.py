@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from numba_ext._numba.api import Type, TypingError, types
+from numba_ext._numba.api import Type, TypingError, allocates, types
 from numba_ext._numba.constant_type import ConstantType
 from numba_ext._numba.folding import arithmetic
 from numba_ext._numba.folding.arithmetic import UNKNOWN, is_dtype, is_plain
-from numba_ext._numba.folding.needs import allocates, takes_constants
+from numba_ext._numba.folding.needs import takes_constants
 from numba_ext._numba.folding.unroll import check_copies, unroll
 from numba_ext._numba.typed_ir import numba_ir
 

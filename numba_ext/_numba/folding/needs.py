@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from types import ModuleType
 from typing import Any
 
-from numba_ext._numba.api import cuda
+from numba_ext._numba.api import allocates
 from numba_ext._numba.build_hooks import capability_being_built_for
 from numba_ext._numba.callees import DISPATCHERS
 from numba_ext._numba.folding.unroll import unroll
@@ -36,10 +36,6 @@ def need_of(function_ir: Any) -> Need:
         for callee, is_literal in calls
     )
     return Need.SIZES if has_sizes else Need.NONE
-
-
-def allocates(callee: object) -> bool:
-    return callee is cuda.shared.array or callee is cuda.local.array
 
 
 def takes_constants(callee: object) -> bool:

@@ -13,7 +13,7 @@ from numba_ext._numba.folding.arithmetic import UNKNOWN, is_dtype, is_plain
 from numba_ext._numba.folding.evaluation import Evaluator, Known, is_erased
 from numba_ext._numba.folding.flow import ONLY_IN_FOR, Flow, Place
 from numba_ext._numba.folding.needs import NAMED_VALUES
-from numba_ext._numba.statements import Body, copied, read_by, source_of
+from numba_ext._numba.statements import Body, copied, operation_of, read_by, source_of
 from numba_ext._numba.typed_ir import ir_utils, numba_ir
 
 _LONG = 500
@@ -37,20 +37,14 @@ def fold(function_ir: Any, argument_types: Sequence[Type], only_sizes: bool) -> 
     postproc.PostProcessor(function_ir).run()
 
 
-def _operation(statement: Any) -> str | None:
-    is_assignment = isinstance(statement, numba_ir.assign_types)
-    is_expression = is_assignment and isinstance(statement.value, numba_ir.expr_types)
-    return statement.value.op if is_expression else None
-
-
 def _fold_sizes(block: Any, known: Known, evaluator: Evaluator) -> None:
     body = Body(block.scope)
     for statement in block.body:
         twin = copied(statement, lambda variable: variable)
-        if _operation(twin) == "call":
+        if operation_of(twin) == "call":
             calls.pass_literals(twin.value, known, evaluator, body)
         value = evaluator.after(statement, known, rank=0)
-        if _operation(twin) == "getattr" and twin.value.attr == "itemsize" and is_plain(value):
+        if operation_of(twin) == "getattr" and twin.value.attr == "itemsize" and is_plain(value):
             twin.value = source_of(value, twin.loc)  # Numba's dtypes lack it.
         body.statements.append(twin)
     block.body = body.statements
@@ -90,7 +84,7 @@ class _Writer:
         """Return what takes a statement's place, or None. `known` moves on past it."""
         before = {x.name: known.get(x.name, UNKNOWN) for x in read_by(statement)}
         twin = copied(statement, lambda variable: variable)
-        if _operation(twin) == "call":
+        if operation_of(twin) == "call":
             calls.pass_literals(twin.value, known, self._evaluator, body)
             calls.pass_constants(twin.value, known, self._evaluator, body)
         value = self._evaluator.after(statement, known, place.rank)
@@ -98,12 +92,12 @@ class _Writer:
             return None
         if is_plain(value):
             # An array's `dtype` has attributes that the constant would lack.
-            is_moved = isinstance(twin.value, numba_ir.var_types) or _operation(twin) == "getattr"
+            is_moved = isinstance(twin.value, numba_ir.var_types) or operation_of(twin) == "getattr"
             if not (isinstance(twin.value, NAMED_VALUES) or (is_moved and is_dtype(value))):
                 twin.value = source_of(value, twin.loc)
         elif any(map(is_erased, before.values())):
             raise TypingError(ONLY_IN_FOR, loc=statement.loc)
-        elif _operation(twin) == "getitem":
+        elif operation_of(twin) == "getitem":
             item = twin.value
             # Only this form can take an item of a tuple of mixed types.
             if isinstance(index := before[item.index.name], int | slice):
