@@ -1,7 +1,8 @@
 """`memory.load` and `memory.store` on the device.
 
 Each has two paths. Items that are all there, adjacent and aligned move as vectors of words. Any
-others move one by one, each behind a test of its own.
+others move one by one, each behind a test of its own. Where the optimiser proves that the array is
+made of whole vectors, there is only the first path, and each vector has a test of its own.
 """
 
 import functools
@@ -56,7 +57,7 @@ class _Run:
         return builder.and_(reaches_start, builder.icmp_signed("<", self._index, self._size))
 
     def fits(self, width: int) -> Value:
-        """Whether accesses of `width` bytes can serve, given that it `overlaps` the array."""
+        """Whether it is all there, and accesses of `width` bytes can serve."""
         emit, builder = self._emit, self._emit.builder
         # From its two terms, NVVM sees that runs which are whole vectors apart share one test.
         offset = builder.mul(builder.trunc(self._index, WORD), WORD(self.item_size))
@@ -69,13 +70,23 @@ class _Run:
         ]
         return functools.reduce(builder.and_, tests)
 
+    def is_whole(self, width: int) -> Value:
+        """Whether each `width` bytes are known to be aligned, and all there or all missing."""
+        if width == self.item_size:
+            return BIT(0)
+        emit, builder, size = self._emit, self._emit.builder, WORD(self.item_size)
+        ends = (builder.mul(builder.trunc(x, WORD), size) for x in (self._index, self._size))
+        bits = functools.reduce(builder.or_, ends, accesses.low_bits(emit, self._data))
+        is_adjacent = builder.icmp_signed("==", self._stride, LONG(self.item_size))
+        return builder.and_(accesses.is_known_multiple(emit, bits, width), is_adjacent)
+
     def has(self, position: Value) -> Value:
         builder = self._emit.builder
         has_started = builder.icmp_signed(">=", self._index, builder.neg(position))
         return builder.and_(has_started, builder.icmp_signed(">", self._left, position))
 
     def vector(self, offset: Value) -> Value:
-        """Return the address at `offset` bytes, in a run that `fits`."""
+        """Return the address at `offset` bytes, in a run that `fits` or `is_whole`."""
         return self._emit.builder.gep(self._first, [offset])
 
     def parts(self, position: Value) -> list[Value]:
@@ -222,6 +233,18 @@ def _loader(
         addresses = (run.vector(LONG(offset)) for offset in range(0, size, width))
         return packed([x for at in addresses for x in read_words(emit, at, width, streams)])
 
+    def vector_or_fill(offset: int) -> list[Value]:
+        def read() -> Value:
+            words = read_words(emit, run.vector(LONG(offset)), width, streams)
+            return cgutils.pack_array(builder, words)
+
+        is_there = run.has(LONG(offset // run.item_size))
+        missing = packed(spare * (width // run.item_size))
+        return cgutils.unpack_tuple(builder, emit.either(is_there, read, lambda: missing))
+
+    def vector_by_vector() -> Value:
+        return packed([x for offset in range(0, size, width) for x in vector_or_fill(offset)])
+
     def part(is_there: Value, address: Value, otherwise: Value) -> Value:
         load = functools.partial(builder.load, address, align=run.alignment)
         return emit.either(is_there, load, lambda: otherwise)
@@ -232,13 +255,15 @@ def _loader(
 
     # Filling first spares a warp with idle lanes from waiting for its load, to write over it.
     filled = packed(spare * count)
-    builder.ret(
-        emit.either(
+
+    def tested() -> Value:
+        return emit.either(
             run.overlaps(),
             lambda: emit.either(run.fits(width), as_vectors, one_by_one),
             lambda: filled,
         )
-    )
+
+    builder.ret(emit.either(run.is_whole(width), vector_by_vector, tested))
     return function
 
 
@@ -267,8 +292,7 @@ def type_store(array: Type, index: Type, stored: Type, streaming: Type) -> tuple
     def generate(emit: Emitter, given: Value, at: Value, source: Value, _: Value) -> None:
         count, items = _items_of(emit, stored, source)
         run = _Run(emit, array, _place(emit, array, given, index, at), count)
-        with emit.builder.if_then(run.overlaps()):
-            _store(emit, run, array.dtype, count, items, streams)
+        _store(emit, run, array.dtype, count, items, streams)
 
     return types.none, generate
 
@@ -299,12 +323,13 @@ def _store(
 ) -> None:
     builder, done = emit.builder, emit.builder.append_basic_block("stored")
 
-    def store_vector(width: int, position: Value) -> None:
-        bits = item_bits.converted_bits(emit, items(position, width // run.item_size), dtype)
-        address = run.vector(builder.mul(position, LONG(run.item_size)))
-        write_words(
-            emit, address, item_bits.regroup(emit, bits, item_bits.word_for(width)), streams
-        )
+    def store_vector(width: int, is_whole: Value, position: Value) -> None:
+        with builder.if_then(builder.or_(builder.not_(is_whole), run.has(position))):
+            bits = item_bits.converted_bits(emit, items(position, width // run.item_size), dtype)
+            words = item_bits.regroup(emit, bits, item_bits.word_for(width))
+            write_words(
+                emit, run.vector(builder.mul(position, LONG(run.item_size))), words, streams
+            )
 
     def store_item(position: Value) -> None:
         with builder.if_then(run.has(position)):
@@ -313,10 +338,14 @@ def _store(
                 builder.store(part, address, align=run.alignment)
 
     for width, is_widest in _widths(emit, count, run.item_size):
-        with builder.if_then(builder.and_(is_widest, run.fits(width))):
-            _repeat(emit, count, width // run.item_size, functools.partial(store_vector, width))
-            builder.branch(done)
-    _repeat(emit, count, 1, store_item)
+        with builder.if_then(is_widest):
+            is_whole = run.is_whole(width)
+            with builder.if_then(builder.or_(is_whole, run.fits(width))):
+                body = functools.partial(store_vector, width, is_whole)
+                _repeat(emit, count, width // run.item_size, body)
+                builder.branch(done)
+    with builder.if_then(run.overlaps()):
+        _repeat(emit, count, 1, store_item)
     builder.branch(done)
     builder.position_at_end(done)
 

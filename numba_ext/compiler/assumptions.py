@@ -11,6 +11,7 @@ SMALL = 2**30
 MOST_BLOCKS = 2**22
 """Along x, in a small grid. The hardware keeps the other axes smaller."""
 MOST_BYTES = 2**31 - 1
+WARP = 32
 
 
 def smallest_size(ndim: int) -> int:
@@ -21,6 +22,8 @@ def smallest_size(ndim: int) -> int:
 class Variant(enum.IntEnum):
     """The builds that a kernel can have for one signature. A launch takes the first that fits."""
 
+    ALIGNED = enum.auto()
+    """For a launch that suits the next variant, and whose vectors are all whole and aligned."""
     DISJOINT = enum.auto()
     """For small arguments, where the arrays that may be written overlap no others."""
     SMALL = enum.auto()
@@ -28,6 +31,9 @@ class Variant(enum.IntEnum):
     """For any arguments."""
     UNOPTIMISED = enum.auto()
     """For a block that the others have too many registers for."""
+
+
+BEST = min(Variant)
 
 
 class Assumptions(NamedTuple):
@@ -40,18 +46,27 @@ class Assumptions(NamedTuple):
     apart: tuple[int, ...] = ()
     """The arrays that overlap none of `written` but themselves."""
     written: tuple[int, ...] = ()
+    factors: tuple[tuple[int, int], ...] = ()
+    """The numbers of some fields, each with a power of two that divides it."""
+    has_whole_warps: bool = False
+    """Whether the block has one axis, and a multiple of WARP threads."""
 
-    def nearest_variant(self, wanted: Variant = Variant.DISJOINT) -> Variant:
+    def nearest_variant(self, wanted: Variant = BEST) -> Variant:
         """Return the first variant from `wanted` on that a kernel with these assumptions has."""
         if not self.is_small:
             return Variant.GENERAL
-        return wanted if self.apart else max(wanted, Variant.SMALL)
+        if wanted is Variant.ALIGNED and self.factors:
+            return wanted
+        return max(wanted, Variant.DISJOINT if self.apart else Variant.SMALL)
 
     def for_variant(self, variant: Variant) -> "Assumptions":
         """Return those of them that a variant keeps."""
+        if variant is Variant.ALIGNED:
+            return self
+        unaligned = self._replace(factors=(), has_whole_warps=False)
         if variant is Variant.SMALL:
-            return self._replace(apart=(), written=())
-        return self if variant is Variant.DISJOINT else Assumptions()
+            return unaligned._replace(apart=(), written=())
+        return unaligned if variant is Variant.DISJOINT else Assumptions()
 
 
 class Writes(NamedTuple):

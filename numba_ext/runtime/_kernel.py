@@ -17,7 +17,7 @@ from numba_ext._numba.dispatch import KernelBase
 from numba_ext._toolchain.architectures import Choice
 from numba_ext._toolchain.targets import DEFAULT_ARCH, Arch
 from numba_ext.compiler import builder
-from numba_ext.compiler.assumptions import Variant
+from numba_ext.compiler.assumptions import BEST, Variant
 from numba_ext.compiler.options import Options
 from numba_ext.compiler.request import Request
 from numba_ext.runtime import contexts, streams
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from numba_ext.compiler.pipeline import Build
 
 _Attribute = driver.CUfunction_attribute
-_SHOWN = {False: Variant.DISJOINT, True: Variant.GENERAL}
+_SHOWN = {False: BEST, True: Variant.GENERAL}
 
 
 def current_choice() -> Choice:
@@ -47,7 +47,7 @@ class Kernel(KernelBase):
         builder.prepare(options)
         arch, _ = choice = current_choice()
         request = Request.create(function, signature, options, *choice)
-        self.request = request._replace(variant=Variant.DISJOINT)
+        self.request = request._replace(variant=BEST)
         self.first_build = builder.build(self.request)
         self.parameters = self.request.lay_out()
         self.buffer_size = _abi.buffer_size(self.parameters)
@@ -75,7 +75,7 @@ class Kernel(KernelBase):
             )
         return self._builds[choice].for_variant(variant)
 
-    def load(self, context: Context, variant: Variant = Variant.DISJOINT) -> "Loaded":
+    def load(self, context: Context, variant: Variant = BEST) -> "Loaded":
         """Return a variant or, if the kernel lacks it, the next that it has."""
         if (context, variant) not in self._loaded:
             with global_compiler_lock:

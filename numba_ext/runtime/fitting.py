@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from cuda.core import LaunchConfig, Stream
 
-from numba_ext.compiler.assumptions import Variant
+from numba_ext.compiler.assumptions import BEST, Variant
 from numba_ext.runtime import _limits
 from numba_ext.runtime._kernel import Kernel, Loaded
 from numba_ext.runtime.contexts import Context
@@ -21,7 +21,7 @@ class Fitting:
 
     def __init__(self, kernel: Kernel, context: Context, configuration: "Configuration") -> None:
         self._kernel, self._context, self._configuration = kernel, context, configuration
-        self._take(Variant.DISJOINT)
+        self._take(BEST)
 
     def _take(self, wanted: Variant) -> None:
         """Load a variant, and fit the configuration to it."""
@@ -41,7 +41,7 @@ class Fitting:
         """
         while True:
             blocks = self.config.grid[0] * (self.config.cluster or (1,))[0]
-            needed = self.loaded.checks.variant_for(fields, blocks, self.config.block[0])
+            needed = self.loaded.checks.variant_for(fields, blocks, self.config.block)
             if needed <= self.variant:
                 return
             self._take(needed)

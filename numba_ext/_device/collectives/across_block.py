@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from numba_ext._device import values
+from numba_ext._device.accesses import is_known_multiple
 from numba_ext._device.collectives import across_warp as warp
 from numba_ext._device.collectives._redux import has_redux, redux
 from numba_ext._device.collectives._shared_slots import get, get_four, put, put_four
@@ -45,7 +46,9 @@ def read_thread(emit: Emitter, afresh: bool = False) -> Value:
 def read_size(emit: Emitter) -> Value:
     x, y, z = (emit.special_register(f"ntid.{axis}") for axis in "xyz")
     size = emit.builder.mul(emit.builder.mul(x, y), z)
-    return emit.builder.zext(emit.builder.and_(size, WORD(2047)), LONG)
+    # With the low bits cleared, NVVM drops the code for a short warp.
+    bits = emit.builder.select(is_known_multiple(emit, size, 32), WORD(2047 & -32), WORD(2047))
+    return emit.builder.zext(emit.builder.and_(size, bits), LONG)
 
 
 @on_device(lambda: (types.int64, read_thread))

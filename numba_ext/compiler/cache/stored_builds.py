@@ -20,7 +20,7 @@ from numba_ext._numba import compile_results
 from numba_ext._numba.linkables import has_callbacks
 from numba_ext._toolchain import user_code
 from numba_ext._toolchain.store import Uncacheable
-from numba_ext.compiler.assumptions import Assumptions, Variant, Writes
+from numba_ext.compiler.assumptions import BEST, Assumptions, Variant, Writes
 from numba_ext.compiler.cache.fingerprint import Fingerprint, link_digest
 from numba_ext.compiler.lowered import Lowered
 from numba_ext.compiler.request import Request
@@ -41,9 +41,8 @@ class Restored:
     ) -> None:
         self.title, self.arch, self.lowered = request.title, request.arch, lowered
         self.log: str = facts["log"]
-        is_small, *numbers = facts["assumptions"]
-        self.assumptions = Assumptions(is_small, *map(tuple, numbers))
-        self.writes = Writes(*map(tuple, facts["writes"]))
+        self.assumptions = Assumptions(*_with_tuples(facts["assumptions"]))
+        self.writes = Writes(*_with_tuples(facts["writes"]))
         self._errors: dict[str, str] = facts["errors"]
         self._products = dict(zip(facts["products"], products, strict=True))
         self._modules: dict[str, list[str]] = facts["modules"]
@@ -77,6 +76,10 @@ class Restored:
         return self._products[label]
 
 
+def _with_tuples(stored: Any) -> Any:
+    return tuple(map(_with_tuples, stored)) if isinstance(stored, list) else stored
+
+
 def _label(variant: Variant, product: str) -> str:
     return f"{variant.name} {product}"
 
@@ -92,7 +95,9 @@ def _wanted_products(build: "Build", request: Request) -> list[tuple[Variant, st
     needed = "whole_program_ptx" if request.as_ptx else needed
     getattr(build, needed)
     best = build.assumptions.nearest_variant()
-    variants = [each for each in Variant if best <= each <= Variant.GENERAL]
+    variants = sorted(
+        {build.assumptions.nearest_variant(x) for x in Variant if x <= Variant.GENERAL}
+    )
     if best is not Variant.GENERAL and (
         request.as_ptx
         or any(
@@ -114,7 +119,7 @@ def make(
     Raises what the build raises, if it cannot make the form that is to be used.
     """
     wanted, lowered = _wanted_products(build, request), build.lowered
-    best = build.for_variant(Variant.DISJOINT).lowered
+    best = build.for_variant(BEST).lowered
     facts: dict[str, Any] = {
         "log": build.log,
         "files": files,

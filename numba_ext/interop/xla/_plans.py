@@ -22,7 +22,7 @@ from numba_ext.runtime.choosing import kernel_for, writes_to_read_only
 from numba_ext.runtime.fitting import Fitting
 
 # XLA gives each buffer memory of its own, so made-up addresses this far apart stand for them.
-_SPACING = 2**48
+_SPACING, _XLA_ALIGNMENT = 2**48, 16
 _NOT_LOADED = (0,) * 9
 
 _keys: dict[tuple[Any, ...], int] = {}
@@ -163,6 +163,8 @@ def _array_for(operand: Operand, address: int) -> Array:
     if not isinstance(operand.dtype, np.dtype):  # A key for random numbers
         raise TypeError(f"has dtype {operand.dtype}, which kernels cannot use")
     strides = byte_strides(operand.shape, None, operand.dtype.itemsize)
+    # Under vmap, each item of a batch starts where the one before it ends.
+    address += math.prod(operand.shape) * operand.dtype.itemsize % _XLA_ALIGNMENT
     return Array(operand.shape, strides, *element_of(operand.dtype), source=None, address=address)
 
 

@@ -12,6 +12,7 @@ from numba_ext.compiler.assumptions import (
     MOST_BLOCKS,
     MOST_BYTES,
     SMALL,
+    WARP,
     Assumptions,
     Variant,
     smallest_size,
@@ -52,6 +53,8 @@ class _Region(NamedTuple):
 class Checks:
     def __init__(self, assumptions: Assumptions, parameters: Sequence[Parameter]) -> None:
         self._best = assumptions.nearest_variant()
+        self._unaligned = assumptions.nearest_variant(Variant.DISJOINT)
+        self._factors, self._needs_whole_warps = assumptions.factors, assumptions.has_whole_warps
         self._fields = [field for parameter in parameters for field in parameter.fields]
         items = items_of(parameter.type for parameter in parameters)
         self._lowest = {items[number].fields.start: 0 for number in assumptions.small_integers}
@@ -63,9 +66,9 @@ class Checks:
         self._apart = [_Region.of(items[number]) for number in assumptions.apart]
         self._written = [_Region.of(items[number]) for number in assumptions.written]
 
-    def variant_for(self, fields: Sequence[Any], blocks: int, threads: int) -> Variant:
-        """Return the best variant for packed `fields`, and these sizes of grid and block in x."""
-        if self._best is Variant.GENERAL or blocks > MOST_BLOCKS or blocks * threads > SMALL:
+    def variant_for(self, fields: Sequence[Any], blocks: int, block: Sequence[int]) -> Variant:
+        """Return the best variant for packed `fields`, the grid's size in x, and the block's."""
+        if self._best is Variant.GENERAL or blocks > MOST_BLOCKS or blocks * block[0] > SMALL:
             return Variant.GENERAL
         for number, lowest in self._lowest.items():
             # An argument handler may give a field as another type of the same size.
@@ -83,15 +86,24 @@ class Checks:
                 is_shared = max(start, other_start) < min(end, other_end)
                 if is_shared and other != region:
                     return Variant.SMALL
-        return self._best
+        return self._best if self._is_aligned(fields, block) else self._unaligned
+
+    def _is_aligned(self, fields: Sequence[Any], block: Sequence[int]) -> bool:
+        if self._needs_whole_warps and (block[0] % WARP or block[1] * block[2] > 1):
+            return False
+        pairs = ((fields[number], factor) for number, factor in self._factors)
+        return all(isinstance(x, _INTEGERS) and x % factor == 0 for x, factor in pairs)
 
     def for_packer(self) -> bytes:
         """Return them as checks.c reads them, with offsets in the buffer for fields' numbers."""
-        words = [self._best, SMALL, MOST_BLOCKS, MOST_BYTES]
-        words += map(len, (self._lowest, self._compact, self._apart, self._written))
+        words = [self._best, self._unaligned, SMALL, MOST_BLOCKS, MOST_BYTES]
+        words.append(WARP * self._needs_whole_warps)
+        words += map(len, (self._lowest, self._compact, self._apart, self._written, self._factors))
         for number, lowest in self._lowest.items():
             words += self._fields[number].offset, self._fields[number].dtype.itemsize, lowest
         for region in self._compact + self._apart + self._written:
             offsets = [self._fields[number].offset for number in region[:3]]
             words += *offsets, region.axes and self._fields[region.shape].offset, region.axes
+        for number, factor in self._factors:
+            words += self._fields[number].offset, factor
         return struct.pack(f"{len(words)}I", *words)

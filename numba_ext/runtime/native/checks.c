@@ -3,10 +3,11 @@
 
 #include <string.h>
 
-/* What Checks.for_packer writes: this, the Smalls, and the Regions in the same order. */
+/* What Checks.for_packer writes: this, the Smalls, the Regions in the same order, and the Factors. */
 typedef struct {
-    uint32_t best, small, most_blocks, most_bytes;
-    uint32_t small_count, compact_count, apart_count, written_count;
+    uint32_t best, unaligned, small, most_blocks, most_bytes;
+    uint32_t warp; /* 0 if any block will do */
+    uint32_t small_count, compact_count, apart_count, written_count, factor_count;
 } Header;
 
 typedef struct {
@@ -16,6 +17,10 @@ typedef struct {
 typedef struct {
     uint32_t data, size, itemsize, shape, axes;
 } Region;
+
+typedef struct {
+    uint32_t offset, power_of_two;
+} Factor;
 
 typedef struct {
     uint64_t start, stop;
@@ -51,11 +56,24 @@ static inline Bytes bytes_of(const Region *region, const unsigned char *buffer)
     return bytes;
 }
 
+static inline bool is_aligned(const Header *header, const Factor *factors,
+                              const unsigned char *buffer, const unsigned *block)
+{
+    if (header->warp && (block[0] % header->warp || block[1] * block[2] > 1))
+        return false;
+    /* A field starts with its lowest byte. */
+    for (uint32_t i = 0; i < header->factor_count; i++) {
+        if (buffer[factors[i].offset] & (factors[i].power_of_two - 1))
+            return false;
+    }
+    return true;
+}
+
 Variant variant_for(PyObject *checks, const unsigned char *buffer, uint64_t blocks,
-                    uint64_t threads)
+                    const unsigned *block)
 {
     const Header *header = (const Header *)PyBytes_AS_STRING(checks);
-    if (header->best == GENERAL || blocks > header->most_blocks || blocks * threads > header->small)
+    if (header->best == GENERAL || blocks > header->most_blocks || blocks * block[0] > header->small)
         return GENERAL;
     const Small *smalls = (const Small *)(header + 1);
     for (uint32_t i = 0; i < header->small_count; i++) {
@@ -81,15 +99,16 @@ Variant variant_for(PyObject *checks, const unsigned char *buffer, uint64_t bloc
                 return SMALL;
         }
     }
-    return header->best;
+    const Factor *factors = (const Factor *)(written + header->written_count);
+    return is_aligned(header, factors, buffer, block) ? header->best : header->unaligned;
 }
 
 PyObject *check_buffer(PyObject *Py_UNUSED(module), PyObject *args)
 {
     PyObject *checks, *buffer;
-    unsigned blocks, threads;
-    if (!PyArg_ParseTuple(args, "SSII", &checks, &buffer, &blocks, &threads))
+    unsigned blocks, block[3];
+    if (!PyArg_ParseTuple(args, "SSI(III)", &checks, &buffer, &blocks, block, block + 1, block + 2))
         return NULL;
     const unsigned char *bytes = (const unsigned char *)PyBytes_AS_STRING(buffer);
-    return PyLong_FromLong(variant_for(checks, bytes, blocks, threads));
+    return PyLong_FromLong(variant_for(checks, bytes, blocks, block));
 }

@@ -127,8 +127,7 @@ static const Plan *choose_plan(const Table *table, const Reading *reading, uint6
         *shape = *request;
         if (fit_to_kernel(shape, &plan->facts) && fill_buffer(plan, reading, buffer) &&
             plan->checks &&
-            variant_for(plan->checks, buffer, shape->grid[0], shape->block[0]) ==
-                plan->facts.variant)
+            variant_for(plan->checks, buffer, shape->grid[0], shape->block) == plan->facts.variant)
             break;
     }
     return plan;

@@ -30,7 +30,7 @@ typedef enum {
 typedef enum { COPY, CHECKED_INT, INT_TO_FLOAT32, INT_TO_FLOAT64, FLOAT64_TO_FLOAT32 } Conversion;
 
 /* As in compiler/assumptions.py. */
-typedef enum { DISJOINT = 1, SMALL, GENERAL } Variant;
+typedef enum { ALIGNED = 1, DISJOINT, SMALL, GENERAL } Variant;
 
 /* The arguments of one launch. Equal kinds mean that the Python path would pick the same kernel
  * and pass the same checks; the words are what differs from launch to launch. */
@@ -158,7 +158,7 @@ Table *table_to_teach(Table *table, Reading *reading, PyObject *const *values);
 
 /* checks.c */
 Variant variant_for(PyObject *checks, const unsigned char *buffer, uint64_t blocks,
-                    uint64_t threads);
+                    const unsigned *block);
 PyObject *check_buffer(PyObject *module, PyObject *args);
 
 /* launch.c */

@@ -18,6 +18,8 @@ trips        How many values a range has, from its start, stop and step.
 stride       A range's step, written so that NVVM can see if it is positive, and count the trips.
 in_range     Whether a range loop goes on, from its trips left, its variable and its `trips`.
 ===========  ==================================================================================
+
+``known_multiple`` asks whether a number is proved to be a multiple of another, in this variant.
 """
 
 import functools

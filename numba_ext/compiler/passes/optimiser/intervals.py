@@ -37,7 +37,7 @@ _PATIENT_PASSES, _MOST_PASSES, _MOST_DEPTH = 6, 9, 6
 class Intervals:
     """The findings for a graph, which is not changed.
 
-    `given` has what holds of parameters and loads. `shapes` has the extents of each small array.
+    `given` has what holds of values that are not computed. `shapes` has each small array's extents.
     """
 
     def __init__(
@@ -152,9 +152,8 @@ class Intervals:
         elif op == "select":
             self._visit_select(value)
         elif op == "register":
-            facts.spans[value] = (_SMALL_REGISTERS if self._is_small_grid else _REGISTERS)[
-                value.data
-            ]
+            limits = _SMALL_REGISTERS if self._is_small_grid else _REGISTERS
+            facts.spans.setdefault(value, limits[value.data])
         elif value.bits and args and all(each.bits for each in args) and op != "in_range":
             operands = self.operands[value] = list(map(facts.of, args))
             for side, (low, high) in enumerate(operands if op in _GAINS_BY_SIGN else ()):

@@ -12,8 +12,8 @@ from llvmlite import ir
 from numba_ext._abi import Item, array_fields
 from numba_ext._numba.api import types
 from numba_ext._numba.llvm_modules import edited
-from numba_ext.compiler.assumptions import SMALL, Assumptions, Writes, smallest_size
-from numba_ext.compiler.passes.optimiser import spans
+from numba_ext.compiler.assumptions import SMALL, WARP, Assumptions, Writes, smallest_size
+from numba_ext.compiler.passes.optimiser import multiples, spans
 from numba_ext.compiler.passes.optimiser.atomics import shorten_atomics
 from numba_ext.compiler.passes.optimiser.extremes import share_terms
 from numba_ext.compiler.passes.optimiser.gathering import gather_loads, is_loader, is_vector_load
@@ -37,6 +37,8 @@ _COPIED_VALUES = 20_000
 """What second and later copies of callees may add, which keeps the time to compile linear."""
 _THREADING_ROUNDS = 12
 _ITEMS_IN_MEMORY = 0, 2**48
+_WHOLE_WARPS: multiples.Factors = {"ntid.x": WARP}
+_FLAT_BLOCK = {"tid.y": (0, 0), "tid.z": (0, 0), "ntid.y": (1, 1), "ntid.z": (1, 1)}
 
 
 class Program:
@@ -166,9 +168,7 @@ class Program:
         integers = tuple(
             number
             for number, item in enumerate(self._items)
-            if isinstance(item.type, types.Integer)
-            and item.type.bitwidth >= 32
-            and not wanted.isdisjoint(parameters[item.fields])
+            if _is_wide_integer(item) and not wanted.isdisjoint(parameters[item.fields])
         )
         arrays = [n for n, item in enumerate(self._items) if isinstance(item.type, types.Array)]
         addresses = (value for value in self.graph.values() if value.op == "displace")
@@ -178,9 +178,31 @@ class Program:
         with_written = len(written) > 1 and self._can_reorder_writes()
         apart = tuple(n for n in arrays if with_written or n not in written)
         # Where a record or a pointer ends is not known.
-        if apart and self._memory.is_contained and set(written).issubset(arrays):
-            return Assumptions(True, integers, strided, apart, written)
-        return Assumptions(True, integers, strided)
+        if not (apart and self._memory.is_contained and set(written).issubset(arrays)):
+            apart = written = ()
+        return Assumptions(True, integers, strided, apart, written, *self._alignment())
+
+    def _alignment(self) -> tuple[tuple[tuple[int, int], ...], bool]:
+        """Return the fields' factors that vectors gain by, and whether to assume whole warps too.
+
+        Blocks alone get no variant, which would cost more kernels a build than it would help.
+        """
+        if not multiples.questions_in(self.graph):
+            return (), False
+        offered = dict(_WHOLE_WARPS)
+        for item in filter(_is_wide_integer, self._items):
+            offered[self.graph.parameters[item.fields.start]] = multiples.MOST
+        for array in self._arrays():
+            for role in "size", "shape", "strides", "data":
+                offered |= dict.fromkeys(self._fields(array, role), multiples.MOST)
+            # Where vectors are of use, the innermost stride is the item's size.
+            strides = self._fields(array, "strides")
+            innermost = strides[:1] if array.type.layout == "F" else strides[-1:]
+            factor = multiples.item_factor(self._pointers(array)[0].type)
+            offered |= dict.fromkeys([*innermost, *self._fields(array, "itemsize")], factor)
+        needed = multiples.Multiples(self.graph).least_needed(offered)
+        factors = tuple((x.data, factor) for x, factor in needed.items() if isinstance(x, Value))
+        return factors, bool(factors) and not needed.keys().isdisjoint(_WHOLE_WARPS)
 
     def _can_reorder_writes(self) -> bool:
         """Whether a written array may be marked as apart.
@@ -236,8 +258,10 @@ class Program:
             by_size = (x for x in small if address.op == "element" and x.type == address.type)
             return compact.union(by_size).issuperset(origins)
 
-        is_entry = reference == self._entry
-        intervals = self.intervals(assumptions) if is_entry else Intervals(graph, {}, False)
+        if reference == self._entry:
+            intervals = self.intervals(assumptions)
+        else:
+            intervals = Intervals(graph, _answers(graph, Assumptions()), False)
         yield prototype + "{"
         yield from Body(graph, names, intervals, has_small_array).lines(nodes)
         yield "}"
@@ -246,7 +270,7 @@ class Program:
         parameters, shapes = self.graph.parameters, []
         integers = (self._items[number] for number in assumptions.small_integers)
         given = {parameters[item.fields.start]: (0, SMALL) for item in integers}
-        given |= table_spans(self.graph, self._symbols)
+        given |= table_spans(self.graph, self._symbols) | _answers(self.graph, assumptions)
         for item in self._arrays():
             (size,), shape = self._fields(item, "size"), self._fields(item, "shape")
             if assumptions.is_small:
@@ -258,6 +282,23 @@ class Program:
                 in_memory = (size, *shape) if len(shape) == 1 else (size,)
                 given |= dict.fromkeys(in_memory if item.type.is_contig else (), _ITEMS_IN_MEMORY)
         return Intervals(self.graph, given, assumptions.is_small, shapes)
+
+
+def _is_wide_integer(item: Item) -> bool:
+    return isinstance(item.type, types.Integer) and item.type.bitwidth >= 32
+
+
+def _answers(graph: Graph, assumptions: Assumptions) -> dict[Value, spans.Span]:
+    """Return whether each `known_multiple` holds, and the registers that a flat block fixes."""
+    answers = dict.fromkeys(multiples.questions_in(graph), (0, 0))
+    if assumptions.factors:
+        given = dict(_WHOLE_WARPS if assumptions.has_whole_warps else {})
+        given |= {graph.parameters[field]: factor for field, factor in assumptions.factors}
+        answers |= dict.fromkeys(multiples.Multiples(graph).proved(given), (1, 1))
+    if assumptions.has_whole_warps:
+        registers = (value for value in graph.values() if value.op == "register")
+        answers |= {x: _FLAT_BLOCK[x.data] for x in registers if x.data in _FLAT_BLOCK}
+    return answers
 
 
 def _tidy(graph: Graph) -> None:

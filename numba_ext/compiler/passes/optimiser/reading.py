@@ -5,6 +5,7 @@ from typing import Any
 
 from llvmlite import ir
 
+from numba_ext._device.accesses import KNOWN_MULTIPLE
 from numba_ext._numba.loop_hints import is_unrolled_fully
 from numba_ext.compiler.passes.optimiser.graph import (
     BOOLEAN,
@@ -123,6 +124,8 @@ class _Reader:
         reference = self._scope.renamed(callee.get_reference())
         if register := _REGISTER.fullmatch(name):
             value.op, value.data = "register", register[1]
+        elif name == KNOWN_MULTIPLE:
+            value.op, value.args = "known_multiple", list(map(self._operand, source.args))
         elif self._symbols.has_body(reference) and not (source.cconv or callee.ftype.var_arg):
             value.op, value.data = "call", reference
             value.args = list(map(self._operand, source.args))

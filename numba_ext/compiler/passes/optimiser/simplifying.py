@@ -17,7 +17,7 @@ _NEUTRAL = {"add": 0, "sub": 0, "mul": 1, "or": 0, "xor": 0}
 _RESIZING = frozenset({"sext", "zext", "trunc"})
 _SHARED = frozenset(
     {*_ARITHMETIC, *_RESIZING, "shl", "ashr", "lshr", "icmp", "select", "register"}
-    | {"floordiv", "mod", "udiv", "urem", "sdiv", "wrap"}
+    | {"floordiv", "mod", "udiv", "urem", "sdiv", "wrap", "known_multiple"}
 )
 
 
