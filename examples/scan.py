@@ -9,51 +9,53 @@ import numpy as np
 from numba import cuda
 
 import numba_ext as nx
-from numba_ext import atomic, block, memory, warp
+from numba_ext import atomic, memory, warp
 
-THREADS, PIECES, VECTOR = 256, 8, 4
-HELD = PIECES * VECTOR
+THREADS, PIECES, VECTOR = 512, 8, 4
+WARPS, HELD = THREADS // 32, PIECES * VECTOR
 TILE = THREADS * HELD
 # What a tile has published: nothing, the sum of its own items, or the sum of all up to its end.
 NOTHING, OWN_SUM, RUNNING_SUM = 0, 1, 2
+PAUSE_NANOSECONDS = 400
 
 
 @cuda.jit(device=True)
 def publish(states, sums, tile, state, total):
-    if cuda.threadIdx.x == THREADS - 1:
+    if cuda.threadIdx.x == 31:
         sums[tile, state - 1] = total
         atomic.store(states, tile, state, order="release")  # Who sees the state sees the sum.
 
 
 @cuda.jit(device=True)
 def sum_before(states, sums, tile):
-    """Add up the earlier tiles, one to a thread, back to the nearest that has its running sum."""
-    thread, total = cuda.threadIdx.x, 0
-    for last in range(tile - 1, -1, -THREADS):
-        other, state, found = last - thread, NOTHING, 0
+    """Add up the earlier tiles, one to a lane, back to the nearest that has its running sum."""
+    lane, total = cuda.laneid, 0
+    cuda.nanosleep(PAUSE_NANOSECONDS)  # Asking too often slows the tiles that are to answer.
+    for last in range(tile - 1, -1, -32):
+        other, state, found = last - lane, RUNNING_SUM, 0
         if other >= 0:
-            while state == NOTHING:
-                state = atomic.load(states, other, order="acquire")
+            while (state := atomic.load(states, other, order="acquire")) == NOTHING:
+                cuda.nanosleep(PAUSE_NANOSECONDS)
             found = sums[other, state - 1]
-        nearest = block.min(thread if state == RUNNING_SUM else THREADS)
-        total += block.sum(found if thread <= nearest else 0)
-        if nearest < THREADS:
+        finished = warp.ballot(state == RUNNING_SUM)
+        total += warp.sum(0 if finished & (1 << lane) - 1 else found)
+        if finished:
             break
     return total
 
 
-@nx.jit(launch_bounds=(THREADS, 3))
+@nx.jit(launch_bounds=(THREADS, 2))
 def scan(x, out, states, sums):
     """`states` starts as zeros. It has an item for each tile, and a last that deals them out."""
     # A block that takes its tile only once it runs never waits for one that has not started.
-    dealt = cuda.shared.array(1, np.int32)
+    dealt, of_warps = cuda.shared.array(1, np.int32), cuda.shared.array(WARPS, np.int32)
     if cuda.threadIdx.x == 0:
         dealt[0] = atomic.add(states, -1, 1)
     cuda.syncthreads()
-    tile, lane = dealt[0], cuda.laneid
+    tile, own_warp, lane = dealt[0], cuda.threadIdx.x // 32, cuda.laneid
 
     # Each warp scans a stretch of the tile, 32 neighbouring vectors at a time.
-    start = tile * TILE + (cuda.threadIdx.x - lane) * HELD + lane * VECTOR
+    start = tile * TILE + own_warp * 32 * HELD + lane * VECTOR
     held, in_warp = cuda.local.array((PIECES, VECTOR), np.int32), 0
     for piece in range(PIECES):
         running = 0
@@ -66,15 +68,25 @@ def scan(x, out, states, sums):
         for i in range(VECTOR):
             held[piece, i] += in_warp + up_to_here - own
         in_warp = warp.shfl(held[piece, VECTOR - 1], 31)
+    if lane == 0:
+        of_warps[own_warp] = in_warp
+    cuda.syncthreads()
 
-    in_block = block.inclusive_scan(in_warp if lane == 0 else 0)
-    publish(states, sums, tile, OWN_SUM, in_block)
-    earlier = sum_before(states, sums, tile)
-    publish(states, sums, tile, RUNNING_SUM, earlier + in_block)
+    # The first warp turns each warp's sum into that of all the items before it.
+    through = 0
+    if own_warp == 0:
+        own = of_warps[lane] if lane < WARPS else 0
+        through = warp.inclusive_scan(own)
+        publish(states, sums, tile, OWN_SUM, through)
+        through += sum_before(states, sums, tile)
+        if lane < WARPS:
+            of_warps[lane] = through - own
+    cuda.syncthreads()
+    publish(states, sums, tile, RUNNING_SUM, through)
 
     for piece in range(PIECES):
         for i in range(VECTOR):
-            held[piece, i] += earlier + in_block - in_warp
+            held[piece, i] += of_warps[own_warp]
         memory.store(out, start + piece * 32 * VECTOR, held[piece])
 
 

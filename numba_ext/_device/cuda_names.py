@@ -1,8 +1,9 @@
-"""Adding numba-cuda's own warp functions to its simulator, which lacks them.
+"""Adding numba-cuda's own warp functions and `nanosleep` to its simulator, which lacks them.
 
 Masks are int32, as on the GPU.
 """
 
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +13,8 @@ from numba_ext._device import shuffles, votes
 from numba_ext._device.masks import FULL_MASK
 from numba_ext._device.simulator.scheduler import meet_warp
 from numba_ext._numba.patches import Patch
+
+_LONGEST_SLEEP = 10**6
 
 
 def add_to_the_simulator() -> None:
@@ -77,6 +80,10 @@ def match_all_sync(mask: Any, value: Any) -> tuple[np.int32, bool]:
     present = votes.BALLOT.simulate(True, mask)
     agree = votes.MATCH_ALL.simulate(value, mask)
     return _as_int32(present if agree else 0), agree
+
+
+def nanosleep(nanoseconds: Any) -> None:
+    time.sleep(min(int(nanoseconds), _LONGEST_SLEEP) / 1e9)
 
 
 def syncwarp(mask: Any = FULL_MASK) -> None:

@@ -43,7 +43,6 @@ class _Run:
         self.item_size = item_bits.item_size(emit, array.dtype)
         self.part = item_bits.part_bits(emit, array.dtype)
         builder = emit.builder
-        self._left = builder.sub(self._size, self._index)
         if array.is_contig:
             self._stride = LONG(self.item_size)
             self._first = builder.bitcast(builder.gep(self._data, [self._index]), cgutils.voidptr_t)
@@ -65,7 +64,7 @@ class _Run:
         tests = [
             accesses.is_multiple(emit, address, width),
             builder.icmp_signed(">=", self._index, LONG(0)),
-            builder.icmp_signed(">=", self._left, self._count),
+            builder.icmp_signed("<=", self._index, builder.sub(self._size, self._count)),
             builder.icmp_signed("==", self._stride, LONG(self.item_size)),
         ]
         return functools.reduce(builder.and_, tests)
@@ -83,7 +82,8 @@ class _Run:
     def has(self, position: Value) -> Value:
         builder = self._emit.builder
         has_started = builder.icmp_signed(">=", self._index, builder.neg(position))
-        return builder.and_(has_started, builder.icmp_signed(">", self._left, position))
+        end = builder.sub(self._size, position)  # All threads share it, so it takes no register.
+        return builder.and_(has_started, builder.icmp_signed("<", self._index, end))
 
     def vector(self, offset: Value) -> Value:
         """Return the address at `offset` bytes, in a run that `fits` or `is_whole`."""

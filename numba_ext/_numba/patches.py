@@ -30,8 +30,8 @@ class Trigger(enum.Enum):
 
 _TEMPLATES = ("numba.cuda.typing.templates", "numba.core.typing.templates")
 _SIMULATED_CUDA = "numba.cuda.simulator.kernelapi:FakeCUDAModule"
-_WARP_NAMES = """all_sync any_sync ballot_sync eq_sync match_all_sync match_any_sync shfl_down_sync
-    shfl_sync shfl_up_sync shfl_xor_sync syncwarp"""
+_WARP_NAMES = """all_sync any_sync ballot_sync eq_sync match_all_sync match_any_sync nanosleep
+    shfl_down_sync shfl_sync shfl_up_sync shfl_xor_sync syncwarp"""
 
 
 class Patch(enum.Enum):

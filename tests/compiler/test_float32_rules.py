@@ -264,6 +264,16 @@ def test_a_python_number_makes_a_16_bit_float_a_float32(half):
     assert {x for name, x in typed.items() if name.startswith("total.")} == {types.float32}
 
 
+@pytest.mark.parametrize("half", [types.float16, types.bfloat16], ids=str)
+def test_the_max_of_a_float32_and_a_16_bit_float_is_one_instruction(half):
+    def kernel(x, out):
+        out[0] = max(out[0], x[0])
+
+    ptx = best_build(kernel, (half[::1], types.float32[::1]), keep_float32=True).ptx
+    assert "max.f32" in ptx
+    assert "selp" not in ptx
+
+
 @in_both_places
 def test_a_store_takes_what_its_target_holds(run):
     def kernel(records, whole, a, n):

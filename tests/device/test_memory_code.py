@@ -22,7 +22,9 @@ from numba_ext.compiler.assumptions import Variant
 SCAN = tools.ROOT / "examples" / "scan.py"
 
 
-@pytest.mark.parametrize("variant", sorted({*Variant} - {Variant.SMALL}), ids=lambda x: x.name)
+@pytest.mark.parametrize(
+    "variant", [Variant.ALIGNED, Variant.GENERAL, Variant.UNOPTIMISED], ids=lambda x: x.name
+)
 @pytest.mark.parametrize(
     ("dtype", "count"),
     [("bool", 3), ("int8", 16), ("uint16", 6), ("float32", 8), ("int64", 3), ("complex64", 2)],
@@ -167,7 +169,7 @@ def test_the_scan_example_keeps_its_tile_in_registers():
 
 
 def test_the_scan_example_in_the_simulator():
-    assert "matches" in tools.run(sys.executable, SCAN, 16_999, NUMBA_ENABLE_CUDASIM="1")
+    assert "matches" in tools.run(sys.executable, SCAN, 33_999, NUMBA_ENABLE_CUDASIM="1")
 
 
 @pytest.mark.gpu

@@ -10,7 +10,8 @@ from host_runs import HostKernel, fields_of
 from optimised import best_build
 
 from numba_ext._numba.api import typeof
-from numba_ext.compiler.assumptions import Variant
+from numba_ext.compiler.assumptions import BEST, Variant
+from numba_ext.runtime.arguments.checks import Checks
 
 _COPY = re.compile(
     r'call void asm sideeffect "cp\.async\.c\w\.[^"]*, (\d+), \$2;[^"]*", "[^"]*"\((.*)\)'
@@ -49,21 +50,31 @@ def _for_the_cpu(text, capability):
 
 
 class EmulatedKernel:
-    """Launches like a kernel. `build` is that of the latest launch."""
+    """Launches like a kernel. `build` is that of the latest launch.
 
-    def __init__(self, function, variant=Variant.DISJOINT, capability=90):
+    Arguments that do not suit the aligned variant take the next. No other assumption is checked.
+    """
+
+    def __init__(self, function, variant=BEST, capability=90):
         self._function, self._variant, self._capability = function, variant, capability
+        self._builds, self._kernels = {}, {}
 
     def __getitem__(self, configuration):
         grid, block = ((*np.atleast_1d(each), 1, 1)[:3] for each in configuration)
 
         def launch(*arguments):
-            signature = tuple(map(typeof, arguments))
-            self.build = best_build(self._function, signature).for_variant(self._variant)
-            lowered = self.build.lowered
-            assert lowered.draft.program, "the optimiser gave up"
-            modules = [_for_the_cpu(text, self._capability) for text in lowered.modules]
-            kernel = HostKernel(lowered._replace(modules=modules), optimises=True)
-            kernel.run_grid(grid, block, fields_of(arguments))
+            signature, fields = tuple(map(typeof, arguments)), fields_of(arguments)
+            if signature not in self._builds:
+                self._builds[signature] = best_build(self._function, signature)
+            best = self._builds[signature]
+            assert best.lowered.draft.program, "the optimiser gave up"
+            checks = Checks(best.assumptions, best.lowered.draft.request.lay_out())
+            allowed = min(checks.variant_for(fields, grid[0], block), Variant.DISJOINT)
+            self.build = best.for_variant(max(self._variant, allowed))
+            key, lowered = (signature, self.build.lowered.variant), self.build.lowered
+            if key not in self._kernels:
+                modules = [_for_the_cpu(text, self._capability) for text in lowered.modules]
+                self._kernels[key] = HostKernel(lowered._replace(modules=modules), optimises=True)
+            self._kernels[key].run_grid(grid, block, fields)
 
         return launch

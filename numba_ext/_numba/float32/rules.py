@@ -99,7 +99,7 @@ def _is_operand(numba_type: Type) -> bool:
 
 def _meeting_narrow(operands: Sequence[Type]) -> list[Type]:
     """Return what numbers are taken as, when one is narrow. Integers in tuples stay integers."""
-    if not (has_weak(*operands) or any(map(is_whole, operands))):
+    if not (has_weak(*operands) or any(map(is_whole, operands)) or types.float32 in operands):
         return list(operands)
     return [types.float32 if is_whole(x) or is_half(x) else narrow(x) for x in operands]
 

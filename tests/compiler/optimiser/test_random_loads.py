@@ -50,7 +50,7 @@ def test_gathering_changes_no_result(seed):
     names = {"cuda": cuda, "memory": memory, "np": np, "__name__": __name__}
     exec(f"def kernel(x, out, n):\n{textwrap.indent(body, '    ')}", names)
     results = []
-    for variant in Variant.DISJOINT, Variant.UNOPTIMISED:
+    for variant in Variant.ALIGNED, Variant.UNOPTIMISED:
         x, out = np.random.default_rng(seed).integers(0, 6, 22, np.int32), np.zeros(6, np.int32)
         EmulatedKernel(names["kernel"], variant)[1, 1](x, out, np.int64(2))
         results.append([*x, *out])

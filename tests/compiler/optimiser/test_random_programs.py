@@ -35,7 +35,7 @@ def test_values_lie_in_their_intervals_and_every_variant_agrees(seed, tmp_path):
     request = Request.create(function, index_programs.SIGNATURE, Options(), "sm_90")
     build = builder.build(request)
     assumptions, program = build.assumptions, build.lowered.draft.program
-    checks, variants = Checks(assumptions, request.lay_out()), list(Variant)[:-1]
+    checks, variants = Checks(assumptions, request.lay_out()), list(Variant)[1:-1]
     plain = HostKernel(build.for_variant(Variant.UNOPTIMISED).lowered, optimises=False)
     optimised = {x: HostKernel(build.for_variant(x).lowered, optimises=True) for x in variants}
     intervals = {x: program.intervals(assumptions.for_variant(x)) for x in variants}
@@ -51,7 +51,7 @@ def test_values_lie_in_their_intervals_and_every_variant_agrees(seed, tmp_path):
 
     for launch in index_programs.launches(seed, 24):
         fields, expected = fields_of(launch.arguments), outcome(plain.run, launch)
-        best = checks.variant_for(fields, launch.blocks, launch.threads)
+        best = checks.variant_for(fields, launch.blocks, (launch.threads, 1, 1))
         seen.add(best)
         assert outcome(run_in_python, launch) == expected
         for variant in (each for each in variants if each >= best):

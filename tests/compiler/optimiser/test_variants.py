@@ -63,9 +63,9 @@ def test_both_launch_paths_choose_by_the_stated_rules(
     else:
         overlaps = size and max(low, other_low) < min(high, other_high)
         expected = Variant.SMALL if overlaps else Variant.DISJOINT
-    assert checks.variant_for(fields, blocks, threads) is expected
+    assert checks.variant_for(fields, blocks, (threads, 1, 1)) is expected
     buffer = struct.pack(f"i{len(fields) - 1}q", *fields)
-    assert _packer.check_buffer(checks.for_packer(), buffer, blocks, threads) == expected
+    assert _packer.check_buffer(checks.for_packer(), buffer, blocks, (threads, 1, 1)) == expected
 
 
 def test_only_integers_that_reach_an_index_must_be_small():
@@ -126,7 +126,7 @@ def test_compile_fills_the_cache_with_every_variant(monkeypatch):
     restored = best_build(shift, cache=True)
     assert restored.from_cache
     assert restored.assumptions == best_build(shift).assumptions
-    cubins = [restored.for_variant(each).cubin for each in list(Variant)[:3]]
+    cubins = [restored.for_variant(each).cubin for each in list(Variant)[1:4]]
     assert len(set(cubins)) == 3
     assert cubins[2] == general
     monkeypatch.setenv("NUMBA_EXT_OPTIMIZE", "0")
