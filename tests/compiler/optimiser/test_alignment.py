@@ -47,6 +47,10 @@ def from_an_offset(x, out, n):
     memory.store(out, n + 4 * cuda.threadIdx.x, (1, 2, 3, 4))
 
 
+def from_slices(x, out, n):
+    memory.store(out[:n], 0, memory.load(x[1, n:], 0, 2))
+
+
 def in_a_loop(x, out, n):
     for at in range(8 * cuda.grid(1), out.size, 8 * cuda.gridsize(1)):
         memory.store(out, at, memory.load(out, at, 8))
@@ -65,6 +69,7 @@ def with_no_vector(x, out, n):
     [
         (from_a_row, {"x.shape[1]": 8, "x.data": 16}),
         (from_an_offset, {"n": 4, "out.shape[0]": 4, "out.data": 8}),
+        (from_slices, {"n": 2, "x.shape[1]": 2, "x.data": 4, "out.shape[0]": 2, "out.data": 4}),
         (in_a_loop, {"out.shape[0]": 8, "out.data": 16}),
         (at_any_place, {}),
         (with_no_vector, {}),

@@ -96,6 +96,8 @@ def _simpler(value: Value) -> Value | None:
         left, right = args
         if left.op == right.op == "integer":
             return integer(value.bits, _ARITHMETIC[op](left.data, right.data))
+        if op == "add" and right.op == "sub" and right.args[1] is left:  # A slice's length
+            return right.args[0]
         neutral = _NEUTRAL.get(op, 1 if value.bits == 1 else -1)
         return (
             left
@@ -128,6 +130,8 @@ def _compared(predicate: str, left: Value, right: Value) -> Value | None:
     if left.op == right.op == "integer" and left.bits > 1:
         numbers = [x.data % (1 << x.bits) if predicate[0] == "u" else x.data for x in (left, right)]
         return integer(1, getattr(operator, predicate[-2:])(*numbers))
+    if predicate == "sge" and left.equals(2**63 - 1):  # The end of an open slice
+        return integer(1, 1)
     if predicate == "ne" and right.equals(0):
         flag = left.args[0] if left.op == "zext" else left
         return flag if flag.bits == 1 else None
