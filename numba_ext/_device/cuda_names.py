@@ -22,8 +22,8 @@ def add_to_the_simulator() -> None:
 
     The simulator's bit counts are also made to read a negative number as unsigned.
     """
-    names = Patch.SIMULATED_WARP_NAMES.attributes
-    Patch.SIMULATED_WARP_NAMES.assign({name: globals()[name] for name in names})
+    names = Patch.SIMULATED_CUDA_NAMES.attributes
+    Patch.SIMULATED_CUDA_NAMES.assign({name: globals()[name] for name in names})
     Patch.SIMULATED_KERNEL_NAMES.assign({name: staticmethod(globals()[name]) for name in names})
     Patch.SIMULATED_BIT_COUNTS.wrap(_on_unsigned)
 

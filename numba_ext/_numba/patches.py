@@ -30,7 +30,7 @@ class Trigger(enum.Enum):
 
 _TEMPLATES = ("numba.cuda.typing.templates", "numba.core.typing.templates")
 _SIMULATED_CUDA = "numba.cuda.simulator.kernelapi:FakeCUDAModule"
-_WARP_NAMES = """all_sync any_sync ballot_sync eq_sync match_all_sync match_any_sync nanosleep
+_UNSIMULATED = """all_sync any_sync ballot_sync eq_sync match_all_sync match_any_sync nanosleep
     shfl_down_sync shfl_sync shfl_up_sync shfl_xor_sync syncwarp"""
 
 
@@ -131,15 +131,15 @@ class Patch(enum.Enum):
         Trigger.SIMULATOR,
         "They count the minus sign of a negative number, which a ballot can be",
     )
-    SIMULATED_WARP_NAMES = (
+    SIMULATED_CUDA_NAMES = (
         "numba.cuda",
-        _WARP_NAMES,
+        _UNSIMULATED,
         Trigger.SIMULATOR,
         "The simulator lacks them",
     )
     SIMULATED_KERNEL_NAMES = (
         _SIMULATED_CUDA,
-        _WARP_NAMES,
+        _UNSIMULATED,
         Trigger.SIMULATOR,
         "The same, for the object that a running kernel sees as `cuda`",
     )

@@ -274,6 +274,16 @@ def test_the_max_of_a_float32_and_a_16_bit_float_is_one_instruction(half):
     assert "selp" not in ptx
 
 
+@pytest.mark.gpu
+def test_it_ignores_nan_as_for_two_float32():
+    @nx.jit(keep_float32=True)
+    def kernel(x, out):
+        out[0], out[1] = max(x[0], out[0]), min(x[0], out[1])
+
+    kernel[1, 1](np.float16([np.nan]), out := np.float32([2, 3]))
+    assert out.tolist() == [2, 3]
+
+
 @in_both_places
 def test_a_store_takes_what_its_target_holds(run):
     def kernel(records, whole, a, n):

@@ -1,5 +1,8 @@
 """`nx.jax_call`: what is checked when tracing, and what XLA and the driver are given."""
 
+import math
+import types
+
 import numpy as np
 import pytest
 import tools
@@ -208,6 +211,14 @@ def test_a_variant_runs_only_where_its_assumptions_hold():
         assert nx.jax_call(kernel[1, 1], x, VECTOR, start)[0] == start % 7
     assert nx.jax_call(kernel[1, 1], x, VECTOR, jnp.int32(-1))[0] == 6
     assert Variant.GENERAL in variants()
+
+
+@pytest.mark.parametrize(("size", "alignment"), [(5, 4), (6, 8), (8, 16)])
+def test_a_made_up_address_is_only_as_aligned_as_the_items_of_a_batch(size, alignment):
+    from numba_ext.interop.xla import _plans
+
+    operand = types.SimpleNamespace(shape=(size,), dtype=np.dtype("f4"))
+    assert math.gcd(_plans._array_for(operand, 2**48).address, 16) == alignment
 
 
 @pytest.mark.gpu

@@ -17,9 +17,8 @@ displace     The address of any array's item: data, and then each index and its 
 trips        How many values a range has, from its start, stop and step.
 stride       A range's step, written so that NVVM can see if it is positive, and count the trips.
 in_range     Whether a range loop goes on, from its trips left, its variable and its `trips`.
+is_multiple  Whether this variant proves that a number is a multiple of a power of two.
 ===========  ==================================================================================
-
-``known_multiple`` asks whether a number is proved to be a multiple of another, in this variant.
 """
 
 import functools

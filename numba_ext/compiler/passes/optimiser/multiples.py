@@ -28,7 +28,7 @@ _FOLLOWED = frozenset({*_KEEPING, *_ADDRESSES, "mul", "shl", "and"})
 
 
 def questions_in(graph: Graph) -> list[Value]:
-    return [value for value in graph.values() if value.op == "known_multiple"]
+    return [value for value in graph.values() if value.op == "is_multiple"]
 
 
 class Multiples:

@@ -289,7 +289,7 @@ def _is_wide_integer(item: Item) -> bool:
 
 
 def _answers(graph: Graph, assumptions: Assumptions) -> dict[Value, spans.Span]:
-    """Return whether each `known_multiple` holds, and the registers that a flat block fixes."""
+    """Return whether each `is_multiple` holds, and the registers that a flat block fixes."""
     answers = dict.fromkeys(multiples.questions_in(graph), (0, 0))
     if assumptions.factors:
         given = dict(_WHOLE_WARPS if assumptions.has_whole_warps else {})

@@ -125,7 +125,7 @@ class _Reader:
         if register := _REGISTER.fullmatch(name):
             value.op, value.data = "register", register[1]
         elif name == KNOWN_MULTIPLE:
-            value.op, value.args = "known_multiple", list(map(self._operand, source.args))
+            value.op, value.args = "is_multiple", list(map(self._operand, source.args))
         elif self._symbols.has_body(reference) and not (source.cconv or callee.ftype.var_arg):
             value.op, value.data = "call", reference
             value.args = list(map(self._operand, source.args))

@@ -17,7 +17,7 @@ _NEUTRAL = {"add": 0, "sub": 0, "mul": 1, "or": 0, "xor": 0}
 _RESIZING = frozenset({"sext", "zext", "trunc"})
 _SHARED = frozenset(
     {*_ARITHMETIC, *_RESIZING, "shl", "ashr", "lshr", "icmp", "select", "register"}
-    | {"floordiv", "mod", "udiv", "urem", "sdiv", "wrap", "known_multiple"}
+    | {"floordiv", "mod", "udiv", "urem", "sdiv", "wrap", "is_multiple"}
 )
 
 
@@ -130,7 +130,9 @@ def _compared(predicate: str, left: Value, right: Value) -> Value | None:
     if left.op == right.op == "integer" and left.bits > 1:
         numbers = [x.data % (1 << x.bits) if predicate[0] == "u" else x.data for x in (left, right)]
         return integer(1, getattr(operator, predicate[-2:])(*numbers))
-    if predicate == "sge" and left.equals(2**63 - 1):  # The end of an open slice
+    if (
+        predicate == "sge" and left.bits == 64 and left.equals(2**63 - 1)
+    ):  # The end of an open slice
         return integer(1, 1)
     if predicate == "ne" and right.equals(0):
         flag = left.args[0] if left.op == "zext" else left
