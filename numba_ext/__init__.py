@@ -30,6 +30,7 @@ __all__ = [
     "launch",
     "mathdx",
     "memory",
+    "mma",
     "uninstall",
     "unroll",
     "warp",
@@ -53,7 +54,7 @@ _HOMES = {
 }
 
 if TYPE_CHECKING:
-    from numba_ext import atomic, block, cluster, debug, mathdx, memory, warp
+    from numba_ext import atomic, block, cluster, debug, mathdx, memory, mma, warp
     from numba_ext._errors import Error, LaunchError, LinkError
     from numba_ext._inline_ptx import inline_ptx
     from numba_ext._numba.constant_type import Constant

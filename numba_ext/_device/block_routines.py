@@ -19,6 +19,9 @@ from numba_ext._numba.api import Value, cgutils
 READ_DYNAMIC_SIZE = "mov.u32 $0, %dynamic_smem_size;"
 """How numba-cuda, and the scratch area, ask for the size of dynamic shared memory."""
 
+TILE_PREFIX = "__nx_mma_"
+"""How the symbols of `mma.Tile` start. Each writes only the last array that it is given."""
+
 MAX_STATIC = 48 << 10
 """The bytes of shared memory that a kernel may declare."""
 

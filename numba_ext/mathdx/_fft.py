@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from numba_ext._block_math.operation import WARP, Defines, Method, Operand, whole
 from numba_ext.mathdx import _descriptors, _libmathdx
 from numba_ext.mathdx._descriptors import Operators
-from numba_ext.mathdx._operation import WARP, Operation, dtype_among, whole
-from numba_ext.mathdx._recipe import Defines, Method, Operand
+from numba_ext.mathdx._operation import Operation, dtype_among
 
 # This only chooses among implementations, all of which run on any GPU. It has the most sizes.
 _TUNED_FOR = 900

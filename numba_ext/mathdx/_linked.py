@@ -3,51 +3,22 @@
 import functools
 import json
 import time
-from dataclasses import dataclass
 from pathlib import Path
 
 from numba_ext._binary.containers import Compiled
-from numba_ext._binary.linker import run_linker
 from numba_ext._binary.pieces import Piece
-from numba_ext._binary.symbol_tables import ltoir_that_keeps
-from numba_ext._device.block_routines import BlockRoutine
+from numba_ext._block_math.glue import as_ptx, common_defines, compile_glue
+from numba_ext._block_math.operation import Defines
 from numba_ext._errors import LinkError
 from numba_ext._toolchain import store
 from numba_ext._toolchain.libraries import digest_of_tool, library_path
-from numba_ext._toolchain.targets import Arch, Target
-from numba_ext.linking._library import Library
-from numba_ext.linking.content import Content, Linkable
-from numba_ext.linking.plain_links import link_plain_kernels_too
+from numba_ext._toolchain.targets import Arch
+from numba_ext.linking.content import Content
 from numba_ext.mathdx import _libmathdx
-from numba_ext.mathdx._recipe import Defines, Recipe
+from numba_ext.mathdx._recipe import Recipe
 
 _GLUE = Path(__file__).with_name("glue")
 _NOTHING = Piece.of("<nothing>", "ptx", "sm_75", b".version 8.0\n.target sm_75\n.address_size 64\n")
-_C_TYPES = {
-    "float16": "Half",
-    "float32": "float",
-    "float64": "double",
-    "complex64": "Complex<float>",
-    "complex128": "Complex<double>",
-}
-
-
-@dataclass(frozen=True)
-class Routine(Linkable, BlockRoutine):
-    _content: Content
-    owner: str
-    threads: int
-    scratch_bytes: int
-    feature: str = "mathdx"
-
-
-def routines(operation: Recipe, scratch_bytes: int) -> list[Routine]:
-    """Return what a call must link."""
-    link_plain_kernels_too()
-    return [
-        Routine(content, operation._title, operation.block_dim, scratch_bytes)
-        for content in _contents(operation)
-    ]
 
 
 def symbol_of(operation: Recipe, method: str) -> str:
@@ -56,7 +27,7 @@ def symbol_of(operation: Recipe, method: str) -> str:
 
 
 @functools.cache
-def _contents(operation: Recipe) -> list[Content]:
+def contents(operation: Recipe) -> list[Content]:
     """Return what an operation links, each like a fatbin whose entries are made when read.
 
     A link without LTO takes the PTX, where the glue holds all that it calls. From LTO-IR, such
@@ -64,6 +35,7 @@ def _contents(operation: Recipe) -> list[Content]:
     """
     title, fatbin, codes = operation._title, operation._fatbin(), [_NOTHING]
     glues: list[Piece] = []
+    symbols = [symbol_of(operation, name) for name in operation._methods()]
     support = [_support(fatbin)] if fatbin else []
     for capability in operation._capabilities:
         arch = Arch(capability)
@@ -71,7 +43,7 @@ def _contents(operation: Recipe) -> list[Content]:
         code = functools.partial(_code, operation, capability)
         codes.append(Piece(f"libmathdx's {title}", "ltoir", arch, code))
         parts = [glue, codes[-1], *(each.compiled.pieces[0] for each in support)]
-        glues += glue, Piece(title, "ptx", arch, functools.partial(_as_ptx, operation, parts))
+        glues += glue, Piece(title, "ptx", arch, functools.partial(as_ptx, symbols, parts))
     content = Content(title, "fatbin", repr(operation).encode(), is_generated=True)
     content.compiled = Compiled([glues, codes])
     return [content, *support]
@@ -85,29 +57,14 @@ def _support(fatbin: bytes) -> Content:
     return content
 
 
-def _as_ptx(operation: Recipe, parts: list[Piece]) -> bytes:
-    arch = str(parts[0].arch)
-    kept = tuple(symbol_of(operation, name) for name in operation._methods())
-    keeper = Piece.of("<keeper>", "ltoir", arch, ltoir_that_keeps(kept, arch))
-    return run_linker([*parts, keeper], Target(arch), "ptx", "-optimize-unused-variables")[0]
-
-
 def _code(operation: Recipe, capability: int) -> bytes:
     return _generated(operation, capability)[0]
 
 
 def _glue(operation: Recipe, capability: int) -> bytes:
-    defines = {
-        "PREFIX": symbol_of(operation, ""),
-        "TITLE": f'"{operation._title}"',
-        "ITEM": _C_TYPES[operation._dtype.name],
-        "THREADS": operation.block_dim,
-        **operation._defines(),
-        **_generated(operation, capability)[1],
-    }
-    lines = [f"#define {name} {value}" for name, value in defines.items()]
-    lines += [(_GLUE / name).read_text() for name in ("common.cuh", operation._glue)]
-    return Library.from_source("\n".join(lines), name=operation._glue).to_ltoir(f"sm_{capability}")
+    defines = common_defines(operation, symbol_of(operation, ""), operation._dtype.name)
+    defines |= operation._defines() | _generated(operation, capability)[1]
+    return compile_glue(defines, [_GLUE / operation._glue], Arch(capability))
 
 
 @functools.cache

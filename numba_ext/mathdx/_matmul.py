@@ -6,10 +6,18 @@ from typing import Any
 import numpy as np
 
 from numba_ext._abi import round_up
+from numba_ext._block_math.operation import (
+    MAX_THREADS,
+    OLDEST_GPU,
+    WARP,
+    Defines,
+    Method,
+    Operand,
+    whole,
+)
 from numba_ext.mathdx import _descriptors, _libmathdx
 from numba_ext.mathdx._descriptors import Operators
-from numba_ext.mathdx._operation import MAX_THREADS, WARP, Operation, dtype_among, whole
-from numba_ext.mathdx._recipe import OLDEST_GPU, Defines, Method, Operand
+from numba_ext.mathdx._operation import Operation, dtype_among
 
 _CHUNK = 16
 # How many items of the result a thread should have.

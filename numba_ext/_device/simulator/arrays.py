@@ -44,6 +44,11 @@ def array(name: str, value: Any, ranks: Collection[int] = (), is_written: bool =
     return found
 
 
+def places_of(*views: np.ndarray) -> object:
+    """Return what is equal for views of the same items."""
+    return [(view.shape, view.size and (view.ctypes.data, view.strides)) for view in views]
+
+
 def integer(name: str, value: Any) -> int:
     list(lane_values.numbers(value))
     if not isinstance(value, int | np.integer) or isinstance(value, bool):

@@ -47,10 +47,6 @@ def store(array: Any, index: Any, values: Any, streaming: Any) -> None:
             items[at] = arrays.cast(value, items.dtype)
 
 
-def _place_of(array: np.ndarray) -> object:
-    return array.shape, array.size and (array.ctypes.data, array.strides)
-
-
 def copy_async(source: Any, target: Any) -> None:
     with arrays.checking("memory.copy_async"):
         source = arrays.array("source", source, [1, 2])
@@ -66,7 +62,7 @@ def copy_async(source: Any, target: Any) -> None:
             check_use(target, "written")
             views = np.asarray(source), np.asarray(target)
             in_flight.append(copy := Copy(*views, line, views[0][_common(*views)].tobytes()))
-        elif [*map(_place_of, (source, target))] != [*map(_place_of, (copy.source, copy.target))]:
+        elif arrays.places_of(source, target) != arrays.places_of(copy.source, copy.target):
             raise Error(
                 f"memory.copy_async at {line} has other views than thread {min(copy.callers)} gave "
                 f"it at {copy.line}; every thread of the block must make the same call"

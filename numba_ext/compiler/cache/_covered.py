@@ -18,7 +18,8 @@ _MODULES = """_bisect _collections _collections_abc _struct bisect cmath collect
     dataclasses enum fractions itertools llvmlite.ir math numbers re reprlib struct textwrap
     numba.cpython numba.np.arrayobj numba.np.unsafe numpy.fft numpy.polynomial
     numba_ext._device numba_ext._errors numba_ext._inline_ptx numba_ext.atomic numba_ext.block
-    numba_ext.cluster numba_ext.linking numba_ext.mathdx numba_ext.memory numba_ext.warp"""
+    numba_ext.cluster numba_ext.linking numba_ext.mathdx numba_ext.memory numba_ext.mma
+    numba_ext._block_math numba_ext.warp"""
 _NUMBA_MODULES = """_internal bf16 cache_hints cg cgutils core.errors core.imputils core.ir
     core.ir_utils core.rewrites cpython cudadecl cudadrv.linkable_code cudaimpl datamodel
     decorators errors extending fp8 fp16 imputils intrinsics ir libdevice models np.arrayobj

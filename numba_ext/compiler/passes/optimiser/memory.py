@@ -7,6 +7,7 @@ from typing import Any
 from llvmlite import ir
 
 from numba_ext._device.accesses import Access
+from numba_ext._device.block_routines import TILE_PREFIX
 from numba_ext.compiler.passes.optimiser.graph import Graph, Text, Value
 from numba_ext.compiler.passes.optimiser.waiting import (
     declared_access,
@@ -83,6 +84,11 @@ class Memory:
             self.written |= self._all_origins(args) or {UNKNOWN}
         elif access := declared_access(value):
             self._note_access(access, args)
+        elif is_tile_call(value):
+            *read, written = (each for each in args if isinstance(each.type, ir.PointerType))
+            self.read |= self._all_origins(read)
+            self.written |= self._all_origins([written]) or {UNKNOWN}
+            self.is_contained = False  # It gains nothing by a variant for arrays that are apart.
         elif op not in _PASSING and op != "icmp" and not only_inspects(value):
             handed = self._all_origins(args)
             self.escaped |= handed
@@ -118,6 +124,10 @@ def _is_contained(text: Text) -> bool:
     if _ORDERING.search(text.name.replace(".", " ")):
         return False
     return text.is_assembly or bool(_CONTAINED.fullmatch(text.name))
+
+
+def is_tile_call(value: Value) -> bool:
+    return value.op == "other" and value.data.name.startswith(TILE_PREFIX)
 
 
 def only_inspects(value: Value) -> bool:

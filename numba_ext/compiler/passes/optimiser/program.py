@@ -30,6 +30,7 @@ from numba_ext.compiler.passes.optimiser.shared_arrays import wider_alignments
 from numba_ext.compiler.passes.optimiser.simplifying import simplify
 from numba_ext.compiler.passes.optimiser.symbols import REFERENCE, Symbols
 from numba_ext.compiler.passes.optimiser.tables import table_spans
+from numba_ext.compiler.passes.optimiser.tile_sums import unroll_over_sums
 from numba_ext.compiler.passes.optimiser.variables import promote_variables
 from numba_ext.compiler.passes.optimiser.writing import Body, Nodes
 
@@ -76,6 +77,7 @@ class Program:
                 inline_calls(graph, reference, self._loader)
                 _tidy(graph)
             shorten_atomics(graph)
+            unroll_over_sums(graph)
             guard_loops(graph)
             self._graphs[reference] = graph, Memory(graph)
         return self._graphs[reference]

@@ -1,4 +1,4 @@
-// What all the glue has in common. _linked.py defines PREFIX, TITLE, ITEM and THREADS.
+// What all the glue has in common. glue.py defines PREFIX, TITLE, ITEM and THREADS.
 //
 // Every function starts with a barrier, so it sees the block's earlier writes and can take the
 // scratch area. One that touches the caller's shared or global arrays also ends with one.
@@ -40,9 +40,9 @@ struct View {
     char *data;
     Index rows, columns, row_bytes, column_bytes;
 
-    INLINE Item &at(Index row, Index column = 0) const
+    template <class Number = Item> INLINE Number &at(Index row, Index column = 0) const
     {
-        return *reinterpret_cast<Item *>(data + row * row_bytes + column * column_bytes);
+        return *reinterpret_cast<Number *>(data + row * row_bytes + column * column_bytes);
     }
 
     INLINE bool rows_are_aligned_to(unsigned bytes) const
@@ -58,32 +58,35 @@ struct View {
 };
 
 // With all bits set, a float of any width is a NaN.
-INLINE Item not_a_number()
+template <class Number = Item> INLINE Number not_a_number()
 {
-    Item item;
+    Number item;
     memset(&item, 0xff, sizeof item);
     return item;
 }
 
 // Fills it with NaN, so that no caller can take it for a result.
-INLINE void spoil(View x, bool alone = false)
+template <class Number = Item> INLINE void spoil(View x, bool alone = false)
 {
     alone |= __isLocal(x.data);
 #pragma unroll 1
     for (Index row = alone ? 0 : threadIdx.x; row < x.rows; row += alone ? 1 : THREADS)
 #pragma unroll 1
         for (Index column = 0; column < x.columns; column++)
-            x.at(row, column) = not_a_number();
+            x.at<Number>(row, column) = not_a_number<Number>();
 }
 
-__device__ unsigned long long last_reported = ~0ull;
+#ifndef LAST_REPORTED
+#define LAST_REPORTED last_reported
+#endif
+__device__ unsigned long long LAST_REPORTED = ~0ull;
 
 // Once for each launch, however many blocks make the mistake.
 INLINE bool is_first_report()
 {
     unsigned long long launch;
     asm("mov.u64 %0, %%gridid;" : "=l"(launch));
-    return threadIdx.x == 0 && atomicExch(&last_reported, launch) != launch;
+    return threadIdx.x == 0 && atomicExch(&LAST_REPORTED, launch) != launch;
 }
 
 // Each thread moves only a share of the block's array, and all of its own. Numba's types do not

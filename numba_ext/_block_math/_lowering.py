@@ -4,31 +4,31 @@ import functools
 import inspect
 from collections.abc import Iterator
 
-import numpy as np
-
-from numba_ext._device import block_routines, intrinsics
+from numba_ext._block_math.glue import Routine
+from numba_ext._block_math.operation import BlockOperation, Method, Operand, one_of
+from numba_ext._device import block_routines, intrinsics, item_bits
 from numba_ext._device.emitter import Emitter
 from numba_ext._numba import host_objects
-from numba_ext._numba.api import Type, TypingError, Value, cgutils, from_dtype, types
+from numba_ext._numba.api import Type, TypingError, Value, cgutils, types
+from numba_ext._numba.constant_type import dtype_name
 from numba_ext._numba.type_kinds import is_half, is_real
-from numba_ext.mathdx import _linked
-from numba_ext.mathdx._recipe import Method, Operand, Recipe
+from numba_ext.linking.plain_links import link_plain_kernels_too
 
 
 @functools.cache
-def type_of(operation: Recipe) -> Type:
+def type_of(operation: BlockOperation) -> Type:
     members = {name: types.literal(getattr(operation, name)) for name in operation._constants}
     for name, method in operation._methods().items():
         members[name] = _Call(operation, name, method).as_type()
-    return host_objects.ObjectType(repr(operation), operation, members)
+    return host_objects.ObjectType(repr(operation), operation, members | operation._intrinsics())
 
 
 class _Call:
-    def __init__(self, operation: Recipe, name: str, method: Method) -> None:
+    def __init__(self, operation: BlockOperation, name: str, method: Method) -> None:
         self._operation, self._name, self._method = operation, name, method
         self._title = operation._title + ("" if name == "__call__" else f".{name}")
-        self._item = from_dtype(operation._dtype)
-        self._scalar = from_dtype(np.promote_types(operation._dtype, np.float32))
+        item = getattr(types, str(operation._dtype))
+        self._scalar = types.float32 if is_half(item) else item
 
     def as_type(self) -> Type:
         kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
@@ -49,11 +49,11 @@ class _Call:
     def _check_array(self, operand: Operand, given: Type) -> None:
         ranks = sorted({len(operand.shape), len(operand.shape) - operand.shape.count(None)})
         is_array = isinstance(given, types.Array)
-        if not (is_array and given.dtype == self._item and given.ndim in ranks):
-            wanted = " or ".join(f"{rank}-D" for rank in ranks)
-            raise TypingError(
-                f"'{operand.name}' is {given}, expected a {wanted} {self._item} array"
-            )
+        names = operand.dtypes or [str(self._operation._dtype)]
+        dtypes = [getattr(types, name) for name in names]
+        if not (is_array and given.dtype in dtypes and given.ndim in ranks):
+            wanted = f"{one_of([f'{rank}-D' for rank in ranks])} {one_of(names)}"
+            raise TypingError(f"'{operand.name}' is {given}, expected a {wanted} array")
         if operand.is_written and not given.mutable:
             raise TypingError(f"'{operand.name}' is read-only, but is written to")
         if not given.aligned:
@@ -66,19 +66,23 @@ class _Call:
             raise TypingError(f"'{name}' is {given}, expected a {'real ' * (not is_complex)}number")
 
     def _emit(self, given: tuple[Type, ...], emit: Emitter, *values: Value) -> Value:
-        method, arguments = self._method, [block_routines.scratch(emit)]
-        for numba_type, value in zip(given, values, strict=True):
-            spell = self._array_fields if isinstance(numba_type, types.Array) else self._parts
-            arguments += spell(emit, numba_type, value)
-        for routine in _linked.routines(self._operation, method.scratch_bytes):
-            emit.link(routine)
-        symbol = _linked.symbol_of(self._operation, self._name)
+        operation, method = self._operation, self._method
+        arguments, count = [block_routines.scratch(emit)], len(method.operands)
+        for array, value in zip(given[:count], values[:count], strict=True):
+            arguments += self._array_fields(emit, array, value)
+        for scalar, value in zip(given[count:], values[count:], strict=True):
+            arguments += self._parts(emit, scalar, value)
+        symbol, contents = operation._code(self._name, [dtype_name(x.dtype) for x in given[:count]])
+        link_plain_kernels_too()
+        needs = operation._title, operation.block_dim, method.scratch_bytes, operation._feature
+        for content in contents:
+            emit.link(Routine(content, *needs))
         function = emit.declare(symbol, cgutils.int32_t, (each.type for each in arguments))
         # A real call would put `held` in memory, and hide which space each array is in.
         status = emit.builder.call(function, arguments, attrs=("alwaysinline", "convergent"))
-        shapes = (f"'{each.name}' of shape {each.shape}" for each in method.operands)
+        shapes = (f"'{x.name}' of shape " + str(x.shape).replace("'", "") for x in method.operands)
         message = f"{self._title} needs {', '.join(shapes)}".replace("None", "any")
-        message += ", and only an FFT's 'held' is a local array"
+        message += ", and only 'held' is a local array"
         has_failed = emit.builder.icmp_signed("<", status, status.type(0))
         emit.raise_if_debugging(has_failed, ValueError, message)
         return status if method.returns_status else None
@@ -89,7 +93,7 @@ class _Call:
         shape, strides = (
             cgutils.unpack_tuple(emit.builder, x) for x in (array.shape, array.strides)
         )
-        item_size = cgutils.intp_t(self._operation._dtype.itemsize)
+        item_size = cgutils.intp_t(item_bits.item_size(emit, kind.dtype))
         if kind.layout != "A":
             # As a constant, this lets the compiler drop the code for other strides.
             strides[-1 if kind.layout == "C" else 0] = item_size

@@ -1,0 +1,1 @@
+"""What `mathdx` and `mma` share: objects made on the host, whose C++ a whole block calls."""
