@@ -31,6 +31,8 @@ def test_example_on_the_gpu(example):
         ("top_k", 5),
         ("argsort", 1),
         ("scan", 9000),
+        ("swiglu", 70),
+        ("grouped_product", 3),
     ],
 )
 def test_example_in_the_simulator(name, size):

@@ -2,6 +2,7 @@
 
 import os
 import re
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -11,6 +12,7 @@ from cuda.core import Linker, LinkerOptions
 
 from numba_ext._binary import negations
 from numba_ext._binary.pieces import Piece
+from numba_ext._numba.api import NumbaPerformanceWarning
 from numba_ext._toolchain.driver_state import needs_no_cache
 from numba_ext._toolchain.dumps import NO_DUMP, Dump
 from numba_ext._toolchain.targets import Target
@@ -21,6 +23,9 @@ RELOCATABLE = "-r"
 UNOPTIMISED = "-O0"
 KEEP_UNUSED = "-Xnvvm=--force-device-c"
 """Keeps the functions that no kernel calls, which LTO otherwise drops. nvlink does the same."""
+
+_SLOWER = re.compile(r"Potential Performance Loss: ([^\n\0]*)")
+_CALL_REMEDY = " print(), and any function that is not inlined, has that effect on mma.Tile."
 
 
 class LinkerFailure(Exception):
@@ -68,6 +73,9 @@ def run_linker(
         write("log.txt", log)
         raise LinkerFailure(log) from None
     log = linker.get_info_log()
+    for note in _SLOWER.findall(log):
+        remedy = _CALL_REMEDY * ("call" in note.partition("in the function")[0])
+        warnings.warn(f"ptxas: {note}.{remedy}", NumbaPerformanceWarning, stacklevel=2)
     code = negations.respelled(code.rstrip(b"\0")) if output == "ptx" else code
     write(f"output.{output}", code)
     write("log.txt", log.rstrip("\0"))

@@ -3,9 +3,10 @@
 import functools
 import inspect
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
+from numba_ext._block_math.arguments import one_of
 from numba_ext._block_math.glue import Routine
-from numba_ext._block_math.operation import BlockOperation, Method, Operand, one_of
 from numba_ext._device import block_routines, intrinsics, item_bits
 from numba_ext._device.emitter import Emitter
 from numba_ext._numba import host_objects
@@ -14,9 +15,12 @@ from numba_ext._numba.constant_type import dtype_name
 from numba_ext._numba.type_kinds import is_half, is_real
 from numba_ext.linking.plain_links import link_plain_kernels_too
 
+if TYPE_CHECKING:
+    from numba_ext._block_math.operation import BlockOperation, Method, Operand
+
 
 @functools.cache
-def type_of(operation: BlockOperation) -> Type:
+def type_of(operation: "BlockOperation") -> Type:
     members = {name: types.literal(getattr(operation, name)) for name in operation._constants}
     for name, method in operation._methods().items():
         members[name] = _Call(operation, name, method).as_type()
@@ -24,7 +28,7 @@ def type_of(operation: BlockOperation) -> Type:
 
 
 class _Call:
-    def __init__(self, operation: BlockOperation, name: str, method: Method) -> None:
+    def __init__(self, operation: "BlockOperation", name: str, method: "Method") -> None:
         self._operation, self._name, self._method = operation, name, method
         self._title = operation._title + ("" if name == "__call__" else f".{name}")
         item = getattr(types, str(operation._dtype))
@@ -46,7 +50,7 @@ class _Call:
         returns = types.int32 if self._method.returns_status else types.none
         return returns, functools.partial(self._emit, given)
 
-    def _check_array(self, operand: Operand, given: Type) -> None:
+    def _check_array(self, operand: "Operand", given: Type) -> None:
         ranks = sorted({len(operand.shape), len(operand.shape) - operand.shape.count(None)})
         is_array = isinstance(given, types.Array)
         names = operand.dtypes or [str(self._operation._dtype)]
@@ -72,7 +76,9 @@ class _Call:
             arguments += self._array_fields(emit, array, value)
         for scalar, value in zip(given[count:], values[count:], strict=True):
             arguments += self._parts(emit, scalar, value)
-        symbol, contents = operation._code(self._name, [dtype_name(x.dtype) for x in given[:count]])
+        symbol, contents = operation._code(
+            self._name, [str(dtype_name(x.dtype)) for x in given[:count]]
+        )
         link_plain_kernels_too()
         needs = operation._title, operation.block_dim, method.scratch_bytes, operation._feature
         for content in contents:

@@ -3,15 +3,18 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from numba_ext._binary.linker import run_linker
 from numba_ext._binary.pieces import Piece
 from numba_ext._binary.symbol_tables import ltoir_that_keeps
-from numba_ext._block_math.operation import BlockOperation, Defines
 from numba_ext._device.block_routines import BlockRoutine
 from numba_ext._toolchain.targets import Arch, Target
 from numba_ext.linking._library import Library
 from numba_ext.linking.content import Content, Linkable
+
+if TYPE_CHECKING:
+    from numba_ext._block_math.operation import BlockOperation, Defines
 
 _COMMON = Path(__file__).with_name("common.cuh")
 _C_TYPES = {
@@ -33,7 +36,7 @@ class Routine(Linkable, BlockRoutine):
     feature: str
 
 
-def common_defines(operation: BlockOperation, prefix: str, dtype: str) -> Defines:
+def common_defines(operation: "BlockOperation", prefix: str, dtype: str) -> "Defines":
     """Return the macros that common.cuh needs. `prefix` starts the symbol of each method."""
     title = f'"{operation._title}"'
     return {
@@ -44,7 +47,7 @@ def common_defines(operation: BlockOperation, prefix: str, dtype: str) -> Define
     }
 
 
-def compile_glue(defines: Defines, files: list[Path], arch: Arch) -> bytes:
+def compile_glue(defines: "Defines", files: list[Path], arch: Arch) -> bytes:
     """Return LTO-IR of common.cuh and these files."""
     lines = [f"#define {name} {value}" for name, value in defines.items()]
     lines += [path.read_text() for path in (_COMMON, *files)]

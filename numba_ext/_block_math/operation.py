@@ -1,7 +1,6 @@
-"""`BlockOperation`: a value that kernels can call, and the checking of its arguments."""
+"""`BlockOperation`: a value that is made on the host, and that kernels can call."""
 
 import abc
-import operator
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, NoReturn
 
@@ -107,17 +106,3 @@ class BlockOperation(abc.ABC):
 
     def __hash__(self) -> int:
         return hash(repr(self))
-
-
-def whole(owner: str, name: str, value: Any, least: int = 1, most: int = 2**24) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
-        raise TypeError(f"{owner}: {name} must be an integer, got {value!r}")
-    if not least <= (number := operator.index(value)) <= most:
-        limit = f"at least {least}" if number < least else f"at most {most:,}"
-        raise ValueError(f"{owner}: {name} must be {limit}, got {number:,}")
-    return number
-
-
-def one_of(choices: Sequence[object]) -> str:
-    *others, last = map(str, choices)
-    return f"{', '.join(others)} or {last}" if others else last

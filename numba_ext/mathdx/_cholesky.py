@@ -3,7 +3,8 @@
 from typing import Any
 
 from numba_ext._abi import round_up
-from numba_ext._block_math.operation import MAX_THREADS, WARP, Defines, Method, Operand, whole
+from numba_ext._block_math.arguments import whole
+from numba_ext._block_math.operation import MAX_THREADS, WARP, Defines, Method, Operand
 from numba_ext.mathdx import _descriptors, _libmathdx
 from numba_ext.mathdx._descriptors import Operators
 from numba_ext.mathdx._operation import Operation, dtype_among

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from numba_ext._block_math.operation import WARP, Defines, Method, Operand, whole
+from numba_ext._block_math.arguments import whole
+from numba_ext._block_math.operation import WARP, Defines, Method, Operand
 from numba_ext.mathdx import _descriptors, _libmathdx
 from numba_ext.mathdx._descriptors import Operators
 from numba_ext.mathdx._operation import Operation, dtype_among

@@ -4,14 +4,8 @@ import contextlib
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from numba_ext._block_math.operation import (
-    MAX_SHARED,
-    BlockOperation,
-    Method,
-    Operand,
-    one_of,
-    whole,
-)
+from numba_ext._block_math.arguments import one_of, whole
+from numba_ext._block_math.operation import MAX_SHARED, BlockOperation, Method, Operand
 from numba_ext._numba.api import IN_SIMULATOR, Type
 from numba_ext._numba.constant_type import dtype_name
 from numba_ext._numba.constant_values import plain_constant

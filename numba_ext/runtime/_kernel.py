@@ -130,6 +130,10 @@ class Loaded:
         self.static_shared: int = attributes.shared_size_bytes
         self.max_dynamic_shared: int = attributes.max_dynamic_shared_size_bytes
         self.needs = lowered.needs
+        if self.needs.threads and not context.choice.as_ptx:
+            from numba_ext.runtime import _mailboxes
+
+            _mailboxes.connect(context, code)
         self.launch_bound = int(np.ravel(kernel.options.launch_bounds or 0)[0])
         self.forall = (0, 0)
         """The latest amount of shared memory that `forall` was given, and its block size."""

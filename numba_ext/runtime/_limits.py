@@ -81,9 +81,10 @@ def reserve_shared(loaded: "Loaded", dynamic: int) -> None:
         shares = {"static": static, f"for {needs.feature}": needs.reserved_shared}
         known = ", ".join(f"{size:,} B of it {use}" for use, size in shares.items() if size)
         parts = f" ({known})" if known else ""
+        stages = ", or fewer stages=" * (needs.feature == "mma")
         raise LaunchError(
             f"{loaded.name} needs {static + dynamic:,} B of shared memory{parts}; this GPU allows "
-            f"{limit:,}. Use smaller tiles."
+            f"{limit:,}. Use smaller tiles{stages}."
         )
     loaded.allow_dynamic_shared(limit - static)
 

@@ -7,121 +7,121 @@
 
 namespace {
 
-constexpr int DEPTH = 64, STEP = 16;
-constexpr int LINE_BYTES = 128, SQUARE_BYTES = 64 * LINE_BYTES, SWIZZLE_BYTES = 8 * LINE_BYTES;
-constexpr int CHUNK = 8, CHUNK_BYTES = 16, LINES_AT_ONCE = THREADS / 8;
-constexpr int STAGE_BYTES = (M + N) * LINE_BYTES;
+enum : int { DEPTH = 64, STEP = 16 };
+enum : int { LINE_BYTES = 128, SQUARE_BYTES = 64 * LINE_BYTES, SWIZZLE_BYTES = 8 * LINE_BYTES };
+enum : int { CHUNK = 8, CHUNK_BYTES = 16, LINES_AT_ONCE = THREADS / 8 };
+enum : int { STAGE_BYTES = (M + N) * LINE_BYTES };
 // How many slices the tensor cores may still be reading, and how many are on their way.
 #ifndef X_RUN
 #define X_RUN 4
 #endif
-constexpr int RUNNING = HAS_WGMMA && STAGES >= X_RUN, AHEAD = STAGES - 1 - RUNNING;
+enum : int { RUNNING = HAS_WGMMA && STAGES >= X_RUN, AHEAD = STAGES - 1 - RUNNING };
+
+INLINE void copy_in_background(unsigned target, const char *source, int bytes)
+{
+#if __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.cg.shared.global" X_HINT " [%0], [%1], 16, %2;" ::"r"(target),
+                 "l"(__cvta_generic_to_global(source)), "r"(bytes)
+                 : "memory");
+#endif
+}
+
+INLINE uint4 gathered(const char *source, Index step, int count)
+{
+    unsigned items[CHUNK] = {};
+#pragma unroll
+    for (int i = 0; i < CHUNK; i++, source += step)
+        if (i < count)
+            items[i] = reinterpret_cast<const Half *>(source)->bits;
+    return {items[0] | items[1] << 16, items[2] | items[3] << 16, items[4] | items[5] << 16,
+            items[6] | items[7] << 16};
+}
 
 // Fetches the slices of `a`, or of the transpose of `b`, in order. What is missing reads as zero.
-template <int size> class Factor {
+template <int size> struct Factor {
     const char *next;
-    Index line_bytes, item_bytes, left;
+    Index line_bytes, item_bytes;
     int extent;
-    bool has_chunks;
+    bool is_transposed, has_chunks, is_async;
 
-    // Calls `move` with a chunk's target and source, and the number of its items that are there.
-    template <class Move> INLINE void for_chunk(int round, unsigned slice, Move move) const
-    {
-        int chunk = threadIdx.x % 8, first = threadIdx.x / 8;
-        int square = round * LINES_AT_ONCE / 64, line = round * LINES_AT_ONCE % 64;
-        int deep = min(left, Index(DEPTH)), wide = extent - 64 * square;
-        int lines = is_transposed ? deep : wide, items = is_transposed ? wide : deep;
-        int count = first < lines - line ? max(min(items - CHUNK * chunk, CHUNK), 0) : 0;
-        Index square_bytes = 64 * (is_transposed ? item_bytes : line_bytes);
-        unsigned place = first * LINE_BYTES + (chunk ^ first % 8) * CHUNK_BYTES;
-        move(slice + round * LINES_AT_ONCE * LINE_BYTES + place,
-             next + line * line_bytes + square * square_bytes, count);
-    }
-
-    INLINE void through_registers(unsigned target, const char *source, int count) const
-    {
-        uint4 words = {};
-        if (has_chunks && count == CHUNK) {
-            words = *reinterpret_cast<const uint4 *>(source);
-        } else {
-            unsigned items[CHUNK] = {};
-#pragma unroll
-            for (int i = 0; i < CHUNK; i++, source += item_bytes)
-                if (i < count)
-                    items[i] = reinterpret_cast<const Half *>(source)->bits;
-            words = {items[0] | items[1] << 16, items[2] | items[3] << 16,
-                     items[4] | items[5] << 16, items[6] | items[7] << 16};
-        }
-        *static_cast<uint4 *>(__cvta_shared_to_generic(target)) = words;
-    }
-
-  public:
-    bool is_transposed;
-
-    INLINE Factor(View x) : left(x.columns), extent(x.rows), is_transposed(x.is_column_major())
+    INLINE Factor(View x) : extent(x.rows), is_transposed(x.is_column_major())
     {
         line_bytes = is_transposed ? x.column_bytes : x.row_bytes;
         item_bytes = is_transposed ? x.row_bytes : x.column_bytes;
         Index starts = reinterpret_cast<Index>(x.data) | line_bytes;
         has_chunks = item_bytes == sizeof(Half) && starts % CHUNK_BYTES == 0;
-        next = x.data + threadIdx.x / 8 * line_bytes + threadIdx.x % 8 * CHUNK * item_bytes;
         is_async = __CUDA_ARCH__ >= 800 && has_chunks && __isGlobal(x.data);
+        next = x.data + threadIdx.x / 8 * line_bytes + threadIdx.x % 8 * CHUNK * item_bytes;
     }
-    bool is_async;
 
-    INLINE void fetch(unsigned slice)
+    // In each round, the block moves LINES_AT_ONCE lines, and each thread one chunk.
+    INLINE void fetch(unsigned slice, int depth)
     {
-        constexpr int rounds = size / LINES_AT_ONCE;
-        if (is_async) {
-#if __CUDA_ARCH__ >= 800
+        int chunk = threadIdx.x % 8, own_line = threadIdx.x / 8;
+        unsigned target = slice + own_line * LINE_BYTES + (chunk ^ own_line % 8) * CHUNK_BYTES;
+        Index square_bytes = 64 * (is_transposed ? item_bytes : line_bytes);
+        if (is_async && extent == size && depth == DEPTH) {
 #pragma unroll
-            for (int round = 0; round < rounds; round++)
-                for_chunk(round, slice, [](unsigned target, const char *source, int count) {
-                    asm volatile("cp.async.cg.shared.global" X_HINT " [%0], [%1], 16, %2;" ::"r"(target),
-                                 "l"(__cvta_generic_to_global(source)), "r"(2 * count)
-                                 : "memory");
-                });
-#endif
+            for (int line = 0; line < size; line += LINES_AT_ONCE)
+                copy_in_background(target + line * LINE_BYTES,
+                                   next + line % 64 * line_bytes + line / 64 * square_bytes,
+                                   CHUNK_BYTES);
         } else {
 #pragma unroll 1
-            for (int round = 0; round < rounds; round++)
-                for_chunk(round, slice, [&](unsigned target, const char *source, int count) {
-                    through_registers(target, source, count);
-                });
+            for (unsigned line = 0; line < size; line += LINES_AT_ONCE) {
+                int width = extent - int(line / 64 * 64);
+                int lines = is_transposed ? depth : width, items = is_transposed ? width : depth;
+                bool has_line = own_line + int(line % 64) < lines;
+                move(target + line * LINE_BYTES,
+                     next + line % 64 * line_bytes + line / 64 * square_bytes,
+                     has_line ? max(min(items - CHUNK * chunk, CHUNK), 0) : 0);
+            }
         }
         next += DEPTH * (is_transposed ? line_bytes : item_bytes);
-        left -= DEPTH;
     }
 
-    INLINE bool has_more() const { return left > 0; }
+    INLINE void move(unsigned target, const char *source, int count) const
+    {
+        auto *place = static_cast<uint4 *>(__cvta_shared_to_generic(target));
+        if (is_async)
+            copy_in_background(target, source, count * sizeof(Half));
+        else if (has_chunks && count == CHUNK)
+            *place = *reinterpret_cast<const uint4 *>(source);
+        else
+            *place = gathered(source, item_bytes, count);
+    }
 };
 
 #if HAS_WGMMA
 
-template <bool is_transposed> INLINE unsigned long long descriptor(unsigned slice, int k)
+INLINE Index descriptor(unsigned slice)
 {
-    unsigned start = slice + k * (is_transposed ? LINE_BYTES : sizeof(Half));
     // From the top: the swizzle, the bytes between groups of 8 lines, and those between squares.
-    return 1ull << 62 | Index(SWIZZLE_BYTES / 16) << 32 | SQUARE_BYTES / 16 << 16 |
-           start / 16 % (1 << 14);
+    return 1ll << 62 | Index(SWIZZLE_BYTES / 16) << 32 | SQUARE_BYTES / 16 << 16 |
+           slice / 16 % (1 << 14);
+}
+
+// What a descriptor gains from one k to the next STEP.
+template <bool is_transposed> INLINE int step_of()
+{
+    return STEP * (is_transposed ? LINE_BYTES : sizeof(Half)) / 16;
 }
 
 // Starts adding a stage's product. The sums are the tensor cores' own until `finish`.
 template <bool a_transposed, bool b_transposed> INLINE void multiply(float *sums, unsigned stage)
 {
-    // The shuffle tells ptxas that the warp agrees, so descriptors stay in uniform registers.
-    unsigned group = __shfl_sync(~0u, threadIdx.x / 128, 0);
-    unsigned a = stage + group * SLABS * SQUARE_BYTES, b = stage + M * LINE_BYTES;
+    Index a = descriptor(stage + threadIdx.x / 128 * SLABS * SQUARE_BYTES);
+    Index b = descriptor(stage + M * LINE_BYTES);
     asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 #pragma unroll
-    for (int k = 0; k < DEPTH; k += STEP)
+    for (int step = 0; step < DEPTH / STEP; step++)
 #pragma unroll
         for (int slab = 0; slab < SLABS; slab++)
             asm volatile("wgmma.mma_async.sync.aligned.m64n" TEXT(N) "k16.f32." PTX_ITEM
                          "." PTX_ITEM " " WGMMA_OPERANDS ";"
                          : TIED((sums + slab * IN_SLAB))
-                         : "l"(descriptor<a_transposed>(a + slab * SQUARE_BYTES, k)),
-                           "l"(descriptor<b_transposed>(b, k)), "n"(int(a_transposed)),
+                         : "l"(a + slab * SQUARE_BYTES / 16 + step * step_of<a_transposed>()),
+                           "l"(b + step * step_of<b_transposed>()), "n"(int(a_transposed)),
                            "n"(int(b_transposed))
                          : "memory");
     asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
@@ -246,11 +246,12 @@ class Pipeline {
     }
 
     // Past the last slice it still makes a group, so that waits can count back.
-    INLINE void fetch_next()
+    INLINE void fetch_next(Index left)
     {
-        if (a.has_more()) {
-            a.fetch(fetching);
-            b.fetch(fetching + M * LINE_BYTES);
+        if (left > 0) {
+            int depth = min(left, Index(DEPTH));
+            a.fetch(fetching, depth);
+            b.fetch(fetching + M * LINE_BYTES, depth);
             fetching = after(fetching);
         }
 #if __CUDA_ARCH__ >= 800
@@ -285,30 +286,40 @@ class Pipeline {
 INLINE void add_product(char *scratch, View a, View b, float *sums)
 {
     Pipeline pipeline(scratch, a, b);
-#pragma unroll 1
-    for (int slice = 0; slice < AHEAD + (X_ORDER == 2 && RUNNING); slice++)
-        pipeline.fetch_next();
     finish<0>(sums);
+    constexpr int lead = AHEAD + (X_ORDER == 2 && RUNNING);
+    // The first trips only fetch, and the last only multiply.
 #pragma unroll 1
-    for (Index left = a.columns; left > 0; left -= DEPTH) {
+    for (Index k = -lead * DEPTH; k < a.columns; k += DEPTH) {
+        Index left = a.columns - (k + lead * DEPTH);
         if constexpr (AHEAD == 0) {
-            pipeline.fetch_next();
+            pipeline.fetch_next(left);
             pipeline.wait<0>();
             pipeline.multiply_next(sums);
             finish<0>(sums);
             __syncthreads();
         } else if constexpr (X_ORDER == 2 && RUNNING) {
-            pipeline.wait<AHEAD>();
-            pipeline.multiply_next(sums);
-            finish<1>(sums);
-            __syncthreads();
-            pipeline.fetch_next();
+            if (k >= 0) {
+                pipeline.wait<AHEAD>();
+                pipeline.multiply_next(sums);
+                finish<1>(sums);
+                __syncthreads();
+            }
+            pipeline.fetch_next(left);
+        } else if constexpr (X_ORDER == 1) {
+            if (k >= 0)
+                pipeline.wait<AHEAD - 1>();
+            pipeline.fetch_next(left);
+            if (k >= 0)
+                pipeline.multiply_next(sums);
+            finish<RUNNING>(sums);
         } else {
-            // The barrier also shows that every warp has finished with the stage to refill.
-            pipeline.wait<AHEAD - 1>();
-            if (X_ORDER == 1) pipeline.fetch_next();
-            pipeline.multiply_next(sums);
-            if (X_ORDER != 1) pipeline.fetch_next();
+            if (k >= 0) {
+                // The barrier also shows that every warp has finished with the stage to refill.
+                pipeline.wait<AHEAD - 1>();
+                pipeline.multiply_next(sums);
+            }
+            pipeline.fetch_next(left);
             finish<RUNNING>(sums);
         }
     }

@@ -3,8 +3,8 @@
 namespace {
 
 // A warp moves 16 rows of 128 bytes at a time. The padding puts rows in different banks.
-constexpr int ROWS = 16, COLUMNS = 128 / sizeof(Item), PITCH = COLUMNS + 8;
-constexpr int CHUNK = 16 / sizeof(Item);
+enum : int { ROWS = 16, COLUMNS = 128 / sizeof(Item), PITCH = COLUMNS + 8 };
+enum : int { CHUNK = 16 / sizeof(Item) };
 static_assert(THREADS / 32 * ROWS * PITCH * sizeof(Item) <= STORE_BYTES);
 
 template <class Number> INLINE void put_pair(Number *target, float first, float second)

@@ -29,8 +29,9 @@ __device__ volatile Mailbox *MAILBOX;
 
 namespace {
 
-constexpr int HELD = M * N / THREADS;
-constexpr int SLAB = 64, IN_SLAB = N / 2, SLABS = HELD / IN_SLAB;
+// A constexpr would become a variable of the module, which could then have only one variant.
+enum : int { HELD = M * N / THREADS };
+enum : int { SLAB = 64, IN_SLAB = N / 2, SLABS = HELD / IN_SLAB };
 
 INLINE int lane()
 {
