@@ -13,6 +13,7 @@ import numba_ext as nx
 from numba_ext import block, memory
 
 MOST_THREADS = 512
+LOWEST = float(np.finfo(np.float32).min)
 
 
 @nx.jit(keep_float32=True, launch_bounds=MOST_THREADS)
@@ -20,18 +21,20 @@ def softmax(x, out, parts: nx.Constant):
     """One block for each row. Each thread takes `parts` runs of 16 bytes."""
     row, count = cuda.blockIdx.x, 16 // x.itemsize
     first, step = count * cuda.threadIdx.x, count * cuda.blockDim.x
-    held, highest = cuda.local.array((parts, count), np.float32), -math.inf
+    held, highest = cuda.local.array((parts, count), np.float32), LOWEST
     for part in nx.unroll(range(parts)):
         values = memory.load(x[row], first + part * step, count, fill=-math.inf)
         for i in range(count):
             held[part, i] = values[i]
             highest = max(highest, values[i])
-    highest, total = block.max(highest), 0.0
+    # Each thread starts from its own highest, so it need not wait for the others' loads.
+    total = 0.0
     for part in nx.unroll(range(parts)):
         for i in range(count):
             held[part, i] = math.exp(held[part, i] - highest)
             total += held[part, i]
-    scale = 1 / block.sum(total)
+    scale = math.exp(highest - block.max(highest))
+    scale /= block.sum(scale * total)
     for part in nx.unroll(range(parts)):
         for i in range(count):
             held[part, i] *= scale
