@@ -154,9 +154,8 @@ def main():
     print(f"{'µs':42}{'ours':>8}{'PyTorch':>9}{'Triton':>8}{'TFLOP/s':>9}{'speed':>7}{'target':>8}")
     for case in itertools.product(PRODUCTS, (torch.float16, torch.bfloat16), (False, True)):
         shape, dtype, is_transposed = case
-        name = (
-            f"{' x '.join(map(str, shape))} {str(dtype)[6:]} a @ {'w.T' if is_transposed else 'b'}"
-        )
+        form = "a @ w.T" if is_transposed else "a @ b"
+        name = f"{' x '.join(map(str, shape))} {str(dtype).removeprefix('torch.')} {form}"
         missed += misses(name, 2 * np.prod(shape), PRODUCTS[shape], *compare_product(*case))
     missed += misses("SwiGLU", 4 * np.prod(SWIGLU), SWIGLU_TARGET, *compare_swiglu())
     missed += misses("grouped", 2 * np.prod(GROUPED), GROUPED_TARGET, *compare_grouped())

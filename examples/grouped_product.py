@@ -17,12 +17,12 @@ ROWS, COLUMNS = 128, 256
 
 
 def grouped_product_for(dtype):
-    """Return a function that sets `out[s:e] = x[s:e] @ weights[i]`, with `s, e = starts[i:i + 2]`."""
+    """Return a function that multiplies the rows from `starts[i]` to the next by `weights[i]`."""
     tile = mma.Tile(ROWS, COLUMNS, dtype)
 
     @nx.jit
     def kernel(x, weights, starts, out):
-        # Each thread counts one expert's tiles, to find the expert that this block's tile is of.
+        # To find the expert that this block's tile belongs to, each thread counts one's tiles.
         own, tiles = cuda.threadIdx.x, 0
         if own < len(weights):
             tiles = (starts[own + 1] - starts[own] + ROWS - 1) // ROWS

@@ -24,6 +24,10 @@ if TYPE_CHECKING:
     from numba_ext.mma._tile import Tile
 
 _GLUE = Path(__file__).with_name("glue")
+_FILES = {
+    "accumulate": ("tile.cuh", "slices.cuh", "tensor_cores.cuh", "accumulate.cu"),
+    "store": ("tile.cuh", "store.cu"),
+}
 _PORTABLE, _HOPPER = (Arch(OLDEST_GPU), Arch(80)), Arch(90, "a")
 
 
@@ -35,7 +39,7 @@ def code_of(tile: "Tile", method: str, dtype: str) -> tuple[str, list[Content]]:
     which ptxas would serialise wgmma, so only LTO-IR has that form.
     """
     prefix = f"{TILE_PREFIX}{tile._label}_{dtype}_"
-    symbol, files = prefix + method, [_GLUE / "tile.cuh", _GLUE / f"{method}.cu"]
+    symbol, files = prefix + method, [_GLUE / name for name in _FILES[method]]
     defines = common_defines(tile, prefix, dtype) | _defines(tile, symbol, dtype)
     pieces = [
         Piece(tile._title, "ltoir", arch, functools.partial(compile_glue, defines, files, arch))
@@ -52,24 +56,26 @@ def code_of(tile: "Tile", method: str, dtype: str) -> tuple[str, list[Content]]:
 
 def _defines(tile: "Tile", symbol: str, dtype: str) -> Defines:
     layout = tile._layout
-    # Inline PTX has no way to take an array.
-    sums = range(layout.n // 2)
-    registers = ", ".join(f"%{i}" for i in sums)
-    a, b, a_flag, b_flag = (f"%{len(sums) + i}" for i in range(4))
     return {
-        **dict(
-            x.split("=")
-            for x in ("X_ORDER=0 X_HINT= " + __import__("os").environ.get("X", "")).split()
-        ),
         "M": layout.m,
         "N": layout.n,
         "STAGES": tile._stages,
         "STORE_BYTES": layout.store_bytes,
         "IS_BFLOAT": int(dtype == "bfloat16"),
-        "WGMMA_OPERANDS": f'"{{{registers}}}, {a}, {b}, 1, 1, 1, {a_flag}, {b_flag}"',
-        "TIED(sums)": ", ".join(f'"+f"(sums[{i}])' for i in sums),
+        **_wgmma_macros(layout.n),
         "LAST_REPORTED": f"{REPORTING}_launch",
         "MAILBOX": MAILBOX + symbol,
+    }
+
+
+def _wgmma_macros(width: int) -> Defines:
+    """Spell out a thread's sums, since inline PTX has no way to take an array."""
+    sums = range(width // 2)
+    registers = ", ".join(f"%{i}" for i in sums)
+    a, b, a_flag, b_flag = (f"%{len(sums) + i}" for i in range(4))
+    return {
+        "WGMMA_OPERANDS": f'"{{{registers}}}, {a}, {b}, 1, 1, 1, {a_flag}, {b_flag}"',
+        "TIED(sums)": ", ".join(f'"+f"(sums[{i}])' for i in sums),
     }
 
 

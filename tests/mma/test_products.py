@@ -34,24 +34,35 @@ def matrix_type(dtype):
     return getattr(types, np.dtype(dtype).name)[:, :]
 
 
+def any_layouts(tile, result):
+    factors = matrix_type(tile._dtype)
+
+    def kernel(a, b, c, cuts):
+        def cut(whole, at):
+            return whole[at[0, 0] : at[0, 1] : at[0, 2], at[1, 0] : at[1, 1] : at[1, 2]]
+
+        held = cuda.local.array(tile.elements_per_thread, np.float32)
+        tile.clear(held)
+        tile.accumulate(cut(a, cuts[0]), cut(b, cuts[1]), held)
+        tile.store(held, cut(c, cuts[2]))
+
+    return nx.jit((factors, factors, matrix_type(result), types.int64[:, :, ::1]))(kernel)
+
+
 def random_view(rng, shape, dtype, fill):
     """Return an array in either order, and the slices of a view that is mostly aligned."""
     is_plain = rng.random() < 0.6
-    starts = rng.choice([0, MARGIN] if is_plain else [0, 1, 2, MARGIN], 2)
+    starts = rng.choice([0, 0, MARGIN, 40] if is_plain else [0, 1, 2, MARGIN], 2)
     steps = rng.choice([1] if is_plain else [1, 1, 2], 2)
     stops = starts + steps * np.array(shape)
-    extents = -(-stops // MARGIN) * MARGIN + MARGIN + rng.choice([0] if is_plain else [0, 3], 2)
+    multiple = rng.choice([MARGIN, 64] if is_plain else [1, MARGIN])
+    extents = (stops // multiple + 1) * multiple
     whole = np.full(extents, fill, dtype, order=rng.choice(["C", "F"]))
     return whole, np.stack([starts, stops, steps], 1)
 
 
 def view_of(whole, cuts):
     return whole[slice(*cuts[0]), slice(*cuts[1])]
-
-
-@cuda.jit(device=True)
-def cut(whole, cuts):
-    return whole[cuts[0, 0] : cuts[0, 1] : cuts[0, 2], cuts[1, 0] : cuts[1, 1] : cuts[1, 2]]
 
 
 @pytest.mark.parametrize(
@@ -72,15 +83,7 @@ def cut(whole, cuts):
 )
 def test_any_shape_layout_and_offset_is_exact(arch, m, n, dtype, result, options):
     tile = mma.Tile(m, n, dtype, **options)
-    factors = matrix_type(dtype)
-
-    @nx.jit((factors, factors, matrix_type(result), types.int64[:, :, ::1]))
-    def kernel(a, b, c, cuts):
-        held = cuda.local.array(tile.elements_per_thread, np.float32)
-        tile.clear(held)
-        tile.accumulate(cut(a, cuts[0]), cut(b, cuts[1]), held)
-        tile.store(held, cut(c, cuts[2]))
-
+    kernel = any_layouts(tile, result)
     rng = np.random.default_rng(m + n)
     for _ in range(2 if IN_SIMULATOR else 60):
         rows, columns = (rng.choice([x, x, x, x - 8, rng.integers(x), 1]) for x in (m, n))

@@ -98,7 +98,9 @@ def _wanted_products(build: "Build", request: Request) -> list[tuple[Variant, st
     variants = sorted(
         {build.assumptions.nearest_variant(x) for x in Variant if x <= Variant.GENERAL}
     )
-    if best is not Variant.GENERAL and (
+    # A kernel that requires its block is compiled to fit that.
+    may_lack_registers = best is not Variant.GENERAL and not build.lowered.needs.threads
+    if may_lack_registers and (
         request.as_ptx
         or any(
             most_registers(build.for_variant(each).cubin) > _REGISTERS_FOR_ANY_BLOCK

@@ -66,7 +66,8 @@ INLINE bool is_result(View c)
     if (__isLocal(c.data))
         report(MISTAKE("'c' must be in global or shared memory, not a local array"), 0);
     else if (c.rows > M || c.columns > N)
-        report(MISTAKE("'c' is %lld by %lld, expected up to %lld by %lld"), c.rows, c.columns, M, N);
+        report(MISTAKE("'c' is %lld by %lld, expected up to %lld by %lld"),
+               c.rows, c.columns, M, N);
     else
         return true;
     return false;
