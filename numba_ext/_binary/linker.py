@@ -25,7 +25,7 @@ KEEP_UNUSED = "-Xnvvm=--force-device-c"
 """Keeps the functions that no kernel calls, which LTO otherwise drops. nvlink does the same."""
 
 _SLOWER = re.compile(r"Potential Performance Loss: ([^\n\0]*)")
-_CALL_REMEDY = " print(), and any function that is not inlined, has that effect on mma.Tile."
+_CALL_REMEDY = " Beside an mma.Tile, print(), mathdx or a function that is not inlined causes it."
 
 
 class LinkerFailure(Exception):

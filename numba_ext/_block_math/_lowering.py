@@ -21,7 +21,9 @@ if TYPE_CHECKING:
 
 @functools.cache
 def type_of(operation: "BlockOperation") -> Type:
-    members = {name: types.literal(getattr(operation, name)) for name in operation._constants}
+    members = {
+        name: types.literal(getattr(operation, name)) for name in operation._kernel_constants
+    }
     for name, method in operation._methods().items():
         members[name] = _Call(operation, name, method).as_type()
     return host_objects.ObjectType(repr(operation), operation, members | operation._intrinsics())

@@ -81,11 +81,17 @@ template <class Number = Item> INLINE void spoil(View x, bool alone = false)
 #endif
 __device__ unsigned long long LAST_REPORTED = ~0ull;
 
-// Once for each launch, however many blocks make the mistake.
-INLINE bool is_first_report()
+INLINE unsigned long long launch_number()
 {
     unsigned long long launch;
     asm("mov.u64 %0, %%gridid;" : "=l"(launch));
+    return launch;
+}
+
+// Once for each launch, however many blocks make the mistake.
+INLINE bool is_first_report()
+{
+    unsigned long long launch = launch_number();
     return threadIdx.x == 0 && atomicExch(&LAST_REPORTED, launch) != launch;
 }
 

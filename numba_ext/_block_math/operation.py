@@ -44,7 +44,7 @@ class BlockOperation(abc.ABC):
 
     _feature: ClassVar[str]
     """The public module that it is from."""
-    _constants: ClassVar[tuple[str, ...]] = ("block_dim",)
+    _kernel_constants: ClassVar[tuple[str, ...]] = ("block_dim",)
     _sizes: tuple[int, ...]
     _dtype: Any
     """A dtype, or the name of one."""

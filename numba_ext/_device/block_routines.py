@@ -37,7 +37,7 @@ class BlockRoutine:
     owner: str
     threads: int
     scratch_bytes: int
-    """The shared memory it needs. Nothing is kept there between calls, so all routines share it."""
+    """The shared memory it needs. All routines share it, so none can rely on what it left there."""
 
 
 class LateFunction:

@@ -42,7 +42,7 @@ class FFT(Operation):
 
     __module__ = "numba_ext.mathdx"
     _glue = "fft.cu"
-    _constants = ("block_dim", "elements_per_thread")
+    _kernel_constants = ("block_dim", "elements_per_thread")
 
     def __init__(
         self,

@@ -13,7 +13,7 @@ SLAB, GROUP = 64, 128
 _MOST_HELD = {128: 128, 256: 128, 512: 64}
 """For each block, how many sums leave a thread enough registers for the rest."""
 _LINE_BYTES, _SWIZZLE_BYTES = 128, 1024
-_STORE_BYTES_PER_THREAD = 96
+_STORE_BYTES_PER_THREAD, _MARK_BYTES = 96, 16
 
 
 def blocks_for(m: int, n: int) -> list[int]:
@@ -40,7 +40,7 @@ class Layout(NamedTuple):
 
     @property
     def store_bytes(self) -> int:
-        return self.threads * _STORE_BYTES_PER_THREAD
+        return _MARK_BYTES + self.threads * _STORE_BYTES_PER_THREAD
 
     def position(self, thread: Any, i: Any) -> tuple[Any, Any]:
         """Return the row and the column of a thread's item, as ints, arrays or `Unsigned`s."""

@@ -16,6 +16,8 @@ from numba_ext._numba.api import TypingError
 if TYPE_CHECKING:
     from numba_ext.mma._tile import Tile
 
+_SPOILED = "a tile's sums are wrong"
+
 
 def clear(tile: "Tile", held: Any) -> None:
     with _calling(tile, "clear"):
@@ -34,7 +36,9 @@ def accumulate(tile: "Tile", *given: Any) -> None:
     is_right = len(a) <= m and b.shape[1] <= n and a.shape[1] == len(b)
     mistake = "" if is_right else f"{shapes}, expected up to {m} by k and k by up to {n}"
     product = None
-    if _can_go_on(tile, held, mistake, held) and scheduler.thread_index() == 0:
+    if not _can_go_on(tile, given[2], mistake, held):
+        scheduler.block_storage()[_SPOILED] = True
+    elif scheduler.thread_index() == 0:
         product = np.zeros((m, n), np.float32)
         with np.errstate(all="ignore"):
             product[: len(a), : b.shape[1]] = a.astype(np.float32) @ b.astype(np.float32)
@@ -49,7 +53,9 @@ def store(tile: "Tile", *given: Any) -> None:
     _meet(tile, "store", [c])
     is_right = len(c) <= m and c.shape[1] <= n
     mistake = "" if is_right else "'c' is {} by {}, expected up to {} by {}".format(*c.shape, m, n)
-    if _can_go_on(tile, held, mistake, c):
+    if _SPOILED in scheduler.block_storage():
+        c[...] = np.nan
+    elif _can_go_on(tile, given[0], mistake, c):
         rows, columns = _places(tile)
         inside = (rows < len(c)) & (columns < c.shape[1])
         with np.errstate(all="ignore"):
@@ -60,9 +66,9 @@ def store(tile: "Tile", *given: Any) -> None:
 @contextlib.contextmanager
 def _calling(tile: "Tile", method: str) -> Iterator[None]:
     with arrays.checking(f"{tile._title}.{method}"):
-        if (threads := scheduler.block_size()) != tile.block_dim:
+        if (shape := scheduler.block_shape()) != (tile.block_dim, 1, 1):
             raise LaunchError(
-                f"the block has {threads} threads; {tile._title} needs exactly {tile.block_dim}, "
+                f"the block is {shape}; {tile._title} needs exactly {tile.block_dim}, "
                 "all along x. Launch with its block_dim."
             )
         yield
@@ -93,9 +99,11 @@ def _meet(tile: "Tile", method: str, views: list[np.ndarray]) -> None:
         )
 
 
-def _can_go_on(tile: "Tile", held: np.ndarray, mistake: str, result: np.ndarray) -> bool:
+def _can_go_on(tile: "Tile", held: Any, mistake: str, result: np.ndarray) -> bool:
     """Return whether there is no mistake. If there is, say so and spoil the result."""
-    if len(held) != (count := tile.elements_per_thread):
+    if type(held) is not np.ndarray:  # Arguments and shared arrays have classes of their own.
+        mistake = "'held' must be a local array"
+    elif len(held) != (count := tile.elements_per_thread):
         mistake = f"'held' has length {len(held)}, expected {count}"
     if mistake:
         result[...] = np.nan

@@ -41,7 +41,7 @@ class Tile(BlockOperation):
 
     __module__ = "numba_ext.mma"
     _feature = "mma"
-    _constants = ("block_dim", "elements_per_thread")
+    _kernel_constants = ("block_dim", "elements_per_thread")
 
     def __init__(
         self, m: int, n: int, dtype: Any, *, block_dim: int | None = None, stages: int | None = None
@@ -79,7 +79,7 @@ class Tile(BlockOperation):
         self._simulated("accumulate")(self, a, b, held)
 
     def position(self, i: int) -> tuple[int, int]:
-        """The row and the column in the tile of the caller's ``held[i]``."""
+        """The row and the column in the tile of the caller's ``held[i]``, for an `i` from 0."""
         return self._simulated("position")(self, i)
 
     def store(self, held: Any, c: Any) -> None:

@@ -4,8 +4,10 @@ The kernel leaves its message in a page of the host's memory: mma/glue/tile.cuh'
 """
 
 import atexit
+import contextlib
 import functools
 import mmap
+import os
 import threading
 import time
 
@@ -21,7 +23,6 @@ _MAILBOX = np.dtype([("is_full", "i8"), ("numbers", "i8", 4), ("format", "S216")
 _SECONDS_BETWEEN_LOOKS = 0.2
 
 _boxes: list[np.ndarray] = []
-_lock = threading.Lock()
 
 
 def connect(context: Context, code: ObjectCode) -> None:
@@ -50,22 +51,24 @@ def _address_for(_: int) -> int:
         driver.CU_MEMHOSTREGISTER_DEVICEMAP,
     )
     if not _boxes:
-        atexit.register(print_messages)
+        atexit.register(_print_messages)
+        os.register_at_fork(after_in_child=_boxes.clear)
         threading.Thread(target=_keep_looking, name="numba_ext mailboxes", daemon=True).start()
     _boxes.append(box)
     return int(call(driver.cuMemHostGetDevicePointer, box.ctypes.data, 0))
 
 
-def print_messages() -> None:
-    with _lock:
-        for (box,) in _boxes:
-            if box["is_full"]:
-                text = box["format"].partition(b"\0")[0].decode().replace("%lld", "{}")
-                print(text.format(*box["numbers"]), end="", flush=True)
-                box["is_full"] = 0
+def _print_messages() -> None:
+    for (box,) in _boxes:
+        if box["is_full"]:
+            text = box["format"].partition(b"\0")[0].decode().replace("%lld", "{}")
+            text = text.format(*box["numbers"])
+            box["is_full"] = 0
+            with contextlib.suppress(OSError, ValueError):  # Standard output may be closed.
+                print(text, end="", flush=True)
 
 
 def _keep_looking() -> None:
     while True:
         time.sleep(_SECONDS_BETWEEN_LOOKS)
-        print_messages()
+        _print_messages()

@@ -104,7 +104,7 @@ def test_a_long_epilogue_stays_in_registers_and_only_the_result_is_written():
         tile.clear(held)
         tile.accumulate(a, b, held)
         for i in range(len(held)):
-            held[i] = math.tanh(held[i] + b[tile.position(i)]) / math.erf(held[i])
+            held[i] = math.tanh(held[i] + b[tile.position(i)]) / math.erf(held[i] + (1, 2)[i & 1])
         tile.store(held, c)
 
     request = Request.create(kernel, HALVES, Options.create({"keep_float32": True}), "sm_90a")
@@ -113,6 +113,21 @@ def test_a_long_epilogue_stays_in_registers_and_only_the_result_is_written():
         assert ".local" not in build.ptx
     assert "serialized" not in build.log
     assert (build.lowered.variant, build.writes) == (Variant.SMALL, ((2,), (2,)))
+
+
+def test_its_sizes_are_constants_and_an_outer_loop_stays_one():
+    def kernel(a, b, c):
+        held = cuda.local.array(2 * (SMALL.elements_per_thread // 2), np.float32)
+        SMALL.accumulate(a, b, held)
+        for step in range(100):
+            for i in range(len(held)):
+                held[i] = math.cos(held[i] + c[0, step])
+        for i in nx.unroll(range(SMALL.block_dim // 64)):
+            c[1, i] = held[i]
+
+    request = Request.create(kernel, HALVES, Options(), "sm_90a")
+    (text,) = builder.build(request).lowered.modules
+    assert text.count("llvm.loop.unroll.full") == 1
 
 
 def test_a_note_from_ptxas_is_a_warning():
@@ -126,8 +141,10 @@ def test_a_note_from_ptxas_is_a_warning():
         assert nx.compile(kernel, HALVES, "sm_90a").cubin
 
 
-def test_a_debug_kernel_takes_mma_sync():
-    assert nx.compile(product_with(SMALL), HALVES, "sm_90a", debug=True).cubin
+def test_a_debug_kernel_prints_for_itself():
+    cubin = nx.compile(product_with(SMALL), HALVES, "sm_90a", debug=True).cubin
+    assert b"vprintf" in cubin
+    assert not mailboxes_in(cubin)
 
 
 def test_an_export(tmp_path):

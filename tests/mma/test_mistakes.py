@@ -25,6 +25,8 @@ def kernel(a, b, c, length: nx.Constant = 32):
     held = cuda.local.array(length, np.float32)
     tile.clear(held)
     tile.accumulate(a, b, held)
+    for i in range(length):
+        held[i] = held[i] if held[i] > 0 else 0
     tile.store(held, c)
 
 def run(*shapes, **constants):
@@ -38,12 +40,21 @@ assert np.isnan(run((65, 8), (8, 64), (64, 64))).all()
 assert (run((64, 8), (8, 64), (64, 64)) == 8).all()
 assert np.isnan(run((64, 8), (8, 64), (64, 64), length=16)).all()
 assert np.isnan(run((64, 8), (8, 64), (64, 72))).all()
+
+@nx.jit
+def from_an_argument(held, c):
+    tile.store(held, c)
+
+time.sleep(0.5)
+from_an_argument[1, 128](np.ones(32, np.float32), c := np.ones((64, 64)))
+assert np.isnan(c).all()
 """
 MISTAKES = [
     "'a' is 64 by 8 and 'b' is 16 by 64, expected up to 64 by k and k by up to 64",
     "'a' is 65 by 8 and 'b' is 8 by 64, expected up to 64 by k and k by up to 64",
     "'held' has length 16, expected 32",
     "'c' is 64 by 72, expected up to 64 by 64",
+    "'held' must be a local array",
 ]
 
 

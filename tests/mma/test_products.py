@@ -157,4 +157,4 @@ def test_a_store_rounds_to_nearest_even_and_keeps_what_is_not_finite(arch):
 def test_a_wrong_block_is_refused():
     kernel = nx.jit(product_with(mma.Tile(64, 64, F16)))
     with pytest.raises(nx.LaunchError, match=r"Tile\(64, 64, float16\) needs exactly 128"):
-        kernel[1, 64](*np.zeros((3, 64, 64), F16))
+        kernel[1, (64, 2)](*np.zeros((3, 64, 64), F16))

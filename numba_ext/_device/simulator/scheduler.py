@@ -210,6 +210,10 @@ def block_size() -> int:
     return int(_thread()._manager.size)
 
 
+def block_shape() -> tuple[int, ...]:
+    return tuple(_thread()._manager.block_state.shape)
+
+
 def block_storage() -> dict[Any, Any]:
     return _thread()._manager.storage
 

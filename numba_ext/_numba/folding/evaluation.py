@@ -266,6 +266,8 @@ def _attribute(owner: Any, name: str) -> Any:
         return arithmetic.item_size(owner) if name == "itemsize" else UNKNOWN
     elif isinstance(owner, ModuleType) or name in getattr(type(owner), "_fields", ()):
         return getattr(owner, name, UNKNOWN)
+    elif name in getattr(type(owner), "_kernel_constants", ()):  # A tile's, or block math's
+        return getattr(owner, name)
     elif isinstance(owner, enum.Enum) and name == "value":
         return owner.value
     elif isinstance(owner, type):

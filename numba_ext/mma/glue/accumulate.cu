@@ -25,7 +25,8 @@ INLINE void add_product(char *scratch, View left, View right, float *sums)
 {
     Factor<M> a(left);
     Factor<N> b({right.data, right.columns, right.rows, right.column_bytes, right.row_bytes});
-    unsigned first = (int(__cvta_generic_to_shared(scratch)) + SWIZZLE_BYTES - 1) & -SWIZZLE_BYTES;
+    // The next multiple of the swizzle's size, which is past the mark.
+    unsigned first = (int(__cvta_generic_to_shared(scratch)) + SWIZZLE_BYTES) & -SWIZZLE_BYTES;
     unsigned last = first + (STAGES - 1) * STAGE_BYTES, fetching = first, multiplying = first;
     auto after = [=](unsigned stage) { return stage == last ? first : stage + STAGE_BYTES; };
     // The shuffle tells ptxas that the warp agrees on it.
@@ -78,7 +79,7 @@ INLINE bool are_factors(View a, View b)
 
 } // namespace
 
-// It needs no closing barrier: the last slice has landed before the one in its last trip.
+// It needs no closing barrier: all of `a` and `b` has been read before the last `wait_for_slice`.
 METHOD(accumulate, ARRAY(a), ARRAY(b), ARRAY(held))
 {
     View a = VIEW(a), b = VIEW(b), held = VIEW(held);
@@ -92,8 +93,11 @@ METHOD(accumulate, ARRAY(a), ARRAY(b), ARRAY(held))
 #pragma unroll
     for (int i = 0; i < HELD; i++)
         sums[i] = is_right ? held.at<float>(i) : not_a_number<float>();
-    if (!is_right)
+    if (!is_right) {
         a.columns = 0;
+        if (threadIdx.x == 0)
+            mark_in(scratch) = mark_of_a_mistake();
+    }
     add_product(scratch, a, b, sums);
 #pragma unroll
     for (int i = 0; i < HELD; i++)

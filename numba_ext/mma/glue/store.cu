@@ -5,7 +5,7 @@ namespace {
 // A warp moves 16 rows of 128 bytes at a time. The padding puts rows in different banks.
 enum : int { ROWS = 16, COLUMNS = 128 / sizeof(Item), PITCH = COLUMNS + 8 };
 enum : int { CHUNK = 16 / sizeof(Item) };
-static_assert(THREADS / 32 * ROWS * PITCH * sizeof(Item) <= STORE_BYTES);
+static_assert(MARK_BYTES + THREADS / 32 * ROWS * PITCH * sizeof(Item) <= STORE_BYTES);
 
 template <class Number> INLINE void put_pair(Number *target, float first, float second)
 {
@@ -79,12 +79,12 @@ METHOD(store, ARRAY(held), ARRAY(c))
 {
     View held = VIEW(held), c = VIEW(c);
     __syncthreads();
-    if (!is_a_threads_share(held) || !is_result(c)) {
+    if (!is_a_threads_share(held) || !is_result(c) || mark_in(scratch) == mark_of_a_mistake()) {
         spoil(c);
         __syncthreads();
         return -1;
     }
-    Item *staged = reinterpret_cast<Item *>(scratch) + threadIdx.x / 32 * ROWS * PITCH;
+    Item *staged = reinterpret_cast<Item *>(scratch + MARK_BYTES) + threadIdx.x / 32 * ROWS * PITCH;
     Item *own = staged + lane() / 4 * PITCH + lane() % 4 * 2;
 #pragma unroll
     for (int slab = 0; slab < SLABS; slab++)

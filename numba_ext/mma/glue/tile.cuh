@@ -31,7 +31,7 @@ namespace {
 
 // A constexpr would become a variable of the module, which could then have only one variant.
 enum : int { HELD = M * N / THREADS };
-enum : int { SLAB = 64, IN_SLAB = N / 2, SLABS = HELD / IN_SLAB };
+enum : int { SLAB = 64, IN_SLAB = N / 2, SLABS = HELD / IN_SLAB, MARK_BYTES = 16 };
 
 INLINE int lane()
 {
@@ -63,6 +63,20 @@ INLINE void report(const char *format, Index a, Index b = 0, Index c = 0, Index 
 #else
     printf(format, a, b, c, d);
 #endif
+}
+
+// Work on the sums, such as a `max`, can turn NaN into a number. So a mistake in `accumulate` also
+// leaves this mark at the start of the scratch area, for `store`. Nothing clears the area, so the
+// mark is one that only this block of this launch makes.
+INLINE unsigned long long mark_of_a_mistake()
+{
+    unsigned long long block = blockIdx.x | Index(blockIdx.y) << 32 | size_t(blockIdx.z) << 48;
+    return block ^ (launch_number() + 1) * 0x9e3779b97f4a7c15;
+}
+
+INLINE volatile unsigned long long &mark_in(char *scratch)
+{
+    return *reinterpret_cast<unsigned long long *>(scratch);
 }
 
 INLINE bool is_a_threads_share(View held)

@@ -3,9 +3,10 @@
 It would leave a long loop with a large body as it is, and the whole array in memory.
 """
 
-from numba_ext.compiler.passes.optimiser.graph import Graph, Value
+from numba_ext.compiler.passes.optimiser.graph import Block, Graph, Value
 from numba_ext.compiler.passes.optimiser.memory import is_tile_call
-from numba_ext.compiler.passes.optimiser.unrolling import constant_trips
+from numba_ext.compiler.passes.optimiser.simplifying import simplify
+from numba_ext.compiler.passes.optimiser.unrolling import close_switches, constant_trips
 
 _MOST_TRIPS = 128
 _ADDRESSES = ("element", "displace", "getelementptr", "bitcast")
@@ -14,15 +15,25 @@ _ADDRESSES = ("element", "displace", "getelementptr", "bitcast")
 def unroll_over_sums(graph: Graph) -> None:
     calls = filter(is_tile_call, graph.values())
     sums = {start for call in calls for x in call.args if (start := _start_of(x)).op == "alloca"}
-    for header in graph.blocks if sums else ():
-        if not 0 < (constant_trips(header) or 0) <= _MOST_TRIPS:
-            continue
-        values = [value for block in header.loop() for value in block.values]
-        places = (value.args[-1] for value in values if value.op in ("load", "store"))
-        # A loop round whole products is not one over the items.
-        if not any(map(is_tile_call, values)) and not sums.isdisjoint(map(_start_of, places)):
+    if not sums:
+        return
+    close_switches(graph)
+    simplify(graph)
+    for header in graph.blocks:
+        if 0 < (constant_trips(header) or 0) <= _MOST_TRIPS and _steps_through(header, sums):
             for latch in header.latches():
-                latch.end.data = True
+                if latch.end.op == "jump":
+                    latch.end.data = True
+
+
+def _steps_through(header: Block, sums: set[Value]) -> bool:
+    """Whether an address among the sums changes from one trip of a loop to the next."""
+    changing = set(header.phis)
+    for block in sorted(header.loop(), key=lambda block: block.first):
+        for value in (*block.phis, *block.values):
+            if not changing.isdisjoint(value.args):
+                changing.add(value)
+    return any(x.op in _ADDRESSES and _start_of(x) in sums for x in changing)
 
 
 def _start_of(address: Value) -> Value:
