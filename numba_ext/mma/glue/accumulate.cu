@@ -8,6 +8,8 @@ enum : int { RUNNING = HAS_WGMMA && STAGES > 2 };
 // Whether half of the groups fetch while the others multiply. That takes a stage more.
 enum : int { TAKES_TURNS = HAS_WGMMA && STAGES > 3 && THREADS > 128 };
 enum : int { AHEAD = STAGES - RUNNING - TAKES_TURNS };
+// From 13.4, ptxas runs wgmmas one at a time if a loop leaves some running and may skip them all.
+enum : int { LEFT_RUNNING = __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ < 1304 && RUNNING };
 
 // Makes the oldest slice visible to the tensor cores. Groups may call it from different places.
 INLINE void wait_for_slice()
@@ -44,7 +46,7 @@ INLINE void add_product(char *scratch, View left, View right, float *sums)
         if (unsigned(trip - fetches_first) < products) {
             multiply(a.is_transposed, b.is_transposed, sums, multiplying, group);
             multiplying = after(multiplying);
-            finish<RUNNING>(sums);
+            finish<LEFT_RUNNING>(sums);
         }
         if (waits && fetches_first)
             wait_for_slice();
