@@ -18,6 +18,7 @@ __all__ = [
     "Library",
     "LinkError",
     "atomic",
+    "autotune",
     "block",
     "cluster",
     "compile",
@@ -42,6 +43,7 @@ _HOMES = {
     "LaunchError": "_errors",
     "LinkError": "_errors",
     "Library": "linking._library",
+    "autotune": "_tuning._autotune",
     "compile": "compiler._compile",
     "export": "aot._export",
     "inline_ptx": "_inline_ptx",
@@ -59,6 +61,7 @@ if TYPE_CHECKING:
     from numba_ext._inline_ptx import inline_ptx
     from numba_ext._numba.constant_type import Constant
     from numba_ext._numba.folding.unroll import unroll
+    from numba_ext._tuning._autotune import autotune
     from numba_ext.aot._export import export
     from numba_ext.compiler._compile import compile
     from numba_ext.compiler.cache.records import Snapshot
@@ -101,12 +104,13 @@ def _extend_numba() -> None:
         scheduler.take_over_blocks()
         cuda_names.add_to_the_simulator()
     else:
-        from numba_ext._numba import faults, front_passes
+        from numba_ext._numba import faults, front_passes, source_notes
         from numba_ext._numba.repairs.hooks import apply_repairs
         from numba_ext.compiler.cache import records
 
         apply_repairs()
         faults.watch()
+        source_notes.watch()
         front_passes.add_passes()
         records.watch(_take_snapshot)
 

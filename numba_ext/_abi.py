@@ -142,6 +142,17 @@ def items_of(numba_types: Iterable[Type]) -> list[Item]:
     return items
 
 
+def item_names(parameters: Iterable[Parameter]) -> list[str]:
+    """Return what to call each of `items_of`, as in "pair[0]"."""
+
+    def names(name: str, numba_type: Type) -> list[str]:
+        if not isinstance(numba_type, types.BaseTuple):
+            return [name]
+        return [x for index, item in enumerate(numba_type) for x in names(f"{name}[{index}]", item)]
+
+    return [name for each in parameters for name in names(each.name, each.type)]
+
+
 def buffer_size(parameters: Iterable[Parameter]) -> int:
     ends = (field.offset + field.dtype.itemsize for each in parameters for field in each.fields)
     return max(ends, default=0)

@@ -100,5 +100,6 @@ def repair_numpy() -> None:
 
 def start() -> None:
     repair_numpy()
-    if os.environ.get("NUMBA_EXT_INSTALL", "0") not in ("", "0"):
+    switches = "NUMBA_EXT_INSTALL", "NUMBA_EXT_BOUNDSCHECK"
+    if any(os.environ.get(name, "0") not in ("", "0") for name in switches):
         after_import("numba.cuda", lambda: __import__("numba_ext").install())

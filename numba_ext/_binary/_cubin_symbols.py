@@ -51,6 +51,12 @@ def variables_of(elf: Elf) -> Iterator[tuple[str, str]]:
                 yield string_at(strings, at), elf.sections[home].name
 
 
+def symbol_number(elf: Elf, name: str) -> int:
+    (table,) = (section for section in elf.sections if section.name == ".symtab")
+    strings = bytes(elf.sections[table.link].data)
+    return [string_at(strings, at) for at, *_ in _SYMBOL.iter_unpack(table.data)].index(name)
+
+
 def _machine_code(sections: dict[str, Section], name: str) -> object:
     """Return a function's machine code, to compare with another definition's.
 

@@ -22,6 +22,7 @@ class Section(NamedTuple):
     data: memoryview
     """Empty if it is filled with zeros when loaded."""
     link: int
+    size: int
 
 
 class Elf(NamedTuple):
@@ -76,5 +77,5 @@ def read_elf(name: str, data: bytes) -> Elf:
         raise formats.damaged(name, "it refers to a section that it does not have")
     names = bytes(content("of names", table[index]))
     labels = (string_at(names, entry.sh_name) for entry in table)
-    sections = [Section(x, content(x, y), y.sh_link) for x, y in zip(labels, table, strict=True)]
-    return Elf(header, sections)
+    named = zip(labels, table, strict=True)
+    return Elf(header, [Section(x, content(x, y), y.sh_link, y.sh_size) for x, y in named])

@@ -4,6 +4,7 @@ import abc
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, NoReturn
 
+from numba_ext._errors import checking_limits
 from numba_ext._numba.api import IN_SIMULATOR, Type
 from numba_ext._toolchain import store
 
@@ -78,6 +79,7 @@ class BlockOperation(abc.ABC):
         """The part of a symbol's name that tells this operation from others."""
         return f"{type(self).__name__}_{store.digest([repr(self)]).hex()[:16]}"
 
+    @checking_limits()
     def _require_room(self, remedy: str = "Use smaller tiles.") -> None:
         needed = max(method.scratch_bytes for method in self._methods().values())
         if needed > MAX_SHARED:

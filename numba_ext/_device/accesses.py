@@ -34,6 +34,8 @@ class Access(enum.Enum):
     """An atomic write that also orders other accesses."""
     POLL = enum.auto()
     """An atomic read, of what others may be writing."""
+    REPORT = enum.auto()
+    """It touches only a checked kernel's record of failure, and may end the thread."""
 
 
 def access_of(assembly: str) -> Access | None:

@@ -12,7 +12,7 @@ from llvmlite import ir
 
 from numba_ext._abi import LaunchNeeds, round_up
 from numba_ext._device.emitter import Emitter
-from numba_ext._errors import Error
+from numba_ext._errors import Error, checking_limits
 from numba_ext._numba import llvm_modules, plain_kernels
 from numba_ext._numba.api import Value, cgutils
 
@@ -25,7 +25,9 @@ TILE_PREFIX = "__nx_mma_"
 MAX_STATIC = 48 << 10
 """The bytes of shared memory that a kernel may declare."""
 
-_SCRATCH = "__nx_scratch_of_a_python_kernel"
+SCRATCH = "__nx_scratch_of_a_python_kernel"
+"""The function that gives the scratch area. Each routine calls it first."""
+
 _ALIGNMENT = 16
 
 
@@ -57,7 +59,7 @@ class LateFunction:
 def scratch(emit: Emitter) -> Value:
     """Return the address of the block's scratch area, from a function that `fit` defines."""
     _finish_plain_kernels_too()
-    return emit.call(_SCRATCH, cgutils.voidptr_t)
+    return emit.call(SCRATCH, cgutils.voidptr_t)
 
 
 def request(emit: Emitter, function: LateFunction) -> None:
@@ -146,6 +148,7 @@ def _static_bytes(routines: Iterable[BlockRoutine], modules: Iterable[ir.Module]
     return scratch_bytes(routines) + llvm_modules.static_shared_bytes(modules)
 
 
+@checking_limits()
 def _require_one_block_size(title: str, routines: Sequence[BlockRoutine]) -> None:
     if len({each.threads for each in routines}) > 1:
         sizes = dict.fromkeys(f"{each.threads} for {each.owner}" for each in routines)
@@ -155,6 +158,7 @@ def _require_one_block_size(title: str, routines: Sequence[BlockRoutine]) -> Non
         )
 
 
+@checking_limits()
 def _require_block(title: str, kernel: ir.Function, routine: BlockRoutine, bounds: Any) -> None:
     """Annotate the kernel so that the driver refuses any block but the routine's.
 
@@ -179,7 +183,7 @@ def _require_block(title: str, kernel: ir.Function, routine: BlockRoutine, bound
 def _define_scratch(module: ir.Module, static_size: int | None) -> None:
     """Define the area's function. With no size, the area follows the user's dynamic memory."""
     prototype = ir.FunctionType(cgutils.voidptr_t, [])
-    function = cgutils.get_or_insert_function(module, prototype, _SCRATCH)
+    function = cgutils.get_or_insert_function(module, prototype, SCRATCH)
     builder = ir.IRBuilder(function.append_basic_block())
     kind = ir.ArrayType(cgutils.int8_t, static_size or 0)
     area = cgutils.add_global_variable(module, kind, "__nx_block_shared", llvm_modules.SHARED_SPACE)

@@ -8,7 +8,7 @@ import abc
 import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from types import SimpleNamespace
+from types import CodeType, SimpleNamespace
 from typing import Any, Self, TypeVar
 
 from cuda.core import ObjectCode
@@ -17,11 +17,13 @@ from numba.cuda.core import typeinfer
 
 from numba_ext._numba.api import Type
 from numba_ext._numba.compile_results import is_for_one_configuration
+from numba_ext._numba.patches import Patch
 from numba_ext._numba.signatures import Parsed, signature_of
 
 PlainDispatcher = dispatcher.CUDADispatcher
 """What numba-cuda's own `cuda.jit` returns."""
 
+_ASKS_FOR_CHECKS = "numba_ext_asks_for_checks"
 _Twin = TypeVar("_Twin", bound="DispatcherBase")
 
 
@@ -75,6 +77,11 @@ class KernelBase(dispatcher._Kernel):
         self.objectmode, self.entry_point = False, None
         self.launch_config_sensitive = is_for_one_configuration(result)
         self._codelibrary = self._connected(result.library, is_general=True)
+
+    @property
+    def captured_arrays(self) -> list[Any]:
+        """The arrays on the GPU whose addresses are in its code."""
+        return list(self._codelibrary.referenced_objects.values())
 
     @functools.cached_property
     def _best(self) -> SimpleNamespace:
@@ -214,6 +221,20 @@ def run_pre_launch_callbacks(kernel: Any, configuration: ConfigurationBase, valu
             callback(kernel, configuration)
 
 
+def before_plain_launches(action: Callable[[CodeType, Any, tuple[Any, ...]], None]) -> None:
+    """Call `action` before each launch of numba-cuda's, with its code, stream and arguments."""
+
+    def telling(launch: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(launch)
+        def tell_and_launch(kernel: Any, args: Any, launch_config: Any) -> Any:
+            action(kernel.py_func.__code__, launch_config.stream, args)
+            return launch(kernel, args, launch_config)
+
+        return tell_and_launch
+
+    Patch.PLAIN_LAUNCHES.wrap(telling)
+
+
 def twin_of(kernel: Any, make: Callable[[Any], _Twin]) -> _Twin:
     """Return our dispatcher for one of numba-cuda's, made anew whenever that one has changed.
 
@@ -240,6 +261,15 @@ def declared_signatures(kernel: Any) -> list[Any] | None:
     """Return the signatures that a dispatcher is fixed to, or None if it is no fixed dispatcher."""
     is_fixed = not getattr(kernel, "_can_compile", True)
     return [each.signature for each in kernel.overloads.values()] if is_fixed else None
+
+
+def check_callers(result: Any) -> None:
+    """Mark a compiled device function, so that each of our kernels that calls it is checked."""
+    setattr(result.library._module, _ASKS_FOR_CHECKS, True)
+
+
+def asks_for_checks(module: Any) -> bool:
+    return hasattr(module, _ASKS_FOR_CHECKS)
 
 
 def link_into_callers(result: Any, linkable: object) -> None:

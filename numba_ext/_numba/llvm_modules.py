@@ -5,7 +5,7 @@ that is unchanged, since llvmlite's objects refer to each other by name when the
 """
 
 import copy
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from llvmlite import binding, ir
@@ -30,11 +30,11 @@ def module_that_keeps(names: Iterable[str]) -> str:
     return str(module)
 
 
-def keep_alive(module: ir.Module, functions: list[ir.Function]) -> None:
-    """Mark functions as used. LTO drops any other that no kernel calls."""
-    addresses = [function.bitcast(cgutils.voidptr_t) for function in functions]
+def keep_alive(module: ir.Module, values: list[ir.GlobalValue], listed: str = "llvm.used") -> None:
+    """Mark functions or variables as used. LTO drops any other that no kernel reaches."""
+    addresses = [value.bitcast(cgutils.voidptr_t) for value in values]
     used = cgutils.create_constant_array(cgutils.voidptr_t, addresses)
-    variable = cgutils.add_global_variable(module, used.type, "llvm.used")
+    variable = cgutils.add_global_variable(module, used.type, listed)
     variable.linkage, variable.section, variable.initializer = "appending", "llvm.metadata", used
 
 
@@ -84,6 +84,22 @@ def edited(value: Any, **changes: Any) -> Any:
     vars(result).update(changes)
     vars(result).pop("_StrCaching__cached_str", None)
     return result
+
+
+def instructions_in(module: ir.Module) -> Iterator[ir.Instruction]:
+    blocks = (block for function in module.functions for block in function.blocks)
+    return (instruction for block in blocks for instruction in block.instructions)
+
+
+def with_own_blocks(module: ir.Module) -> ir.Module:
+    """Return a copy of `module` that can take new globals, and new instructions for each block."""
+    functions = {x.name: edited(x, blocks=list(map(edited, x.blocks))) for x in module.functions}
+    return edited(module, globals={**module.globals, **functions}, scope=type(module.scope)())
+
+
+def builder_beside(block: ir.Block) -> ir.IRBuilder:
+    """Return a builder for an empty copy of `block`, in which no name is taken yet."""
+    return ir.IRBuilder(edited(block, instructions=[], scope=type(block.scope)(), terminator=None))
 
 
 def with_metadata(module: ir.Module, edit: Callable[[Any], Any]) -> ir.Module:

@@ -17,6 +17,7 @@ from typing import Any
 
 class Trigger(enum.Enum):
     IMPORT = "both this package and numba.cuda are imported"
+    LOWERING = "then any kernel or callee is compiled"
     NESTED_FUNCTION = "then any kernel or callee has a nested function"
     SIMULATOR = "both are imported in the simulator"
     KERNEL = "nx.jit defines a function"
@@ -25,6 +26,7 @@ class Trigger(enum.Enum):
     LONG_FUNCTION = "a build of ours meets a long function"
     LIBRARY = "a Library is made, or a block routine is compiled"
     BLOCK_ROUTINE = "a call to a block routine is compiled"
+    TUNING = "nx.autotune makes its first trial"
     INSTALL = "nx.install() is called"
 
 
@@ -118,6 +120,30 @@ class Patch(enum.Enum):
         "fold_call_args",
         Trigger.IMPORT,
         "The same, for the keys of matches and the predicates of barriers, which lose bits",
+    )
+    NOTE_STATEMENTS = (
+        "numba.cuda.lowering:Lower",
+        "lower_inst",
+        Trigger.IMPORT,
+        "Bounds checks and reports name lines, in callees that a plain kernel has compiled too",
+    )
+    NOTE_INDICES = (
+        "numba.cuda.np.arrayobj",
+        "fix_integer_index",
+        Trigger.LOWERING,
+        "The same, for the index and the extent in each subscript",
+    )
+    NOTE_FLAT_INDICES = (
+        "numba.cuda.np.arrayobj",
+        "make_array_flat_cls",
+        Trigger.LOWERING,
+        "The same, for array.flat",
+    )
+    NOTE_ATOMIC_INDICES = (
+        "numba.cuda.cgutils",
+        "get_item_pointer2",
+        Trigger.LOWERING,
+        "The same, for atomics and for loads and stores with cache hints",
     )
     SIMULATED_BLOCKS = (
         "numba.cuda.simulator.kernel",
@@ -340,6 +366,12 @@ class Patch(enum.Enum):
         "set_launch_bounds",
         Trigger.BLOCK_ROUTINE,
         "It is the last step in making a plain kernel, which must get its block size and scratch",
+    )
+    PLAIN_LAUNCHES = (
+        "numba.cuda.dispatcher:CUDADispatcher",
+        "call",
+        Trigger.TUNING,
+        "A trial may launch plain kernels, whose arrays must be restored too",
     )
     JIT = (
         "numba.cuda:jit",

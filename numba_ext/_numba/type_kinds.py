@@ -35,3 +35,16 @@ def is_pointer(numba_type: Type) -> bool:
 def tuple_like(original: tuple[Any, ...], items: Iterable[Any]) -> tuple[Any, ...]:
     """Return `items` as the kind of tuple that Numba takes `original` for: named, or plain."""
     return original._make(items) if hasattr(original, "_make") else tuple(items)
+
+
+def spell(numba_type: Type) -> str:
+    """A type as a signature would write it."""
+    if isinstance(numba_type, types.BaseTuple):
+        return f"({', '.join(map(spell, numba_type))})"
+    if not isinstance(numba_type, types.Array):
+        return str(numba_type)
+    axes = [":"] * numba_type.ndim
+    if axes and numba_type.layout != "A":
+        axes[-1 if numba_type.layout == "C" else 0] = "::1"
+    prefix = "" if numba_type.mutable else "read-only "
+    return f"{prefix}{numba_type.dtype}[{', '.join(axes) or '()'}]"

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from numba_ext import _abi
 from numba_ext._abi import LaunchNeeds
+from numba_ext._binary.names import ascii_name
 from numba_ext.aot import _names
 from numba_ext.aot._c_types import CTypes
 from numba_ext.aot._kernel import ExportedKernel
@@ -18,13 +19,13 @@ _OWN_PARAMETERS = ("handle", "grid", "block", "shared_bytes", "stream")
 
 
 def launch_name(name: str, kernel: ExportedKernel) -> str:
-    return f"{_names.ascii_name(name)}_launch_{kernel.entry}"
+    return f"{ascii_name(name)}_launch_{kernel.entry}"
 
 
 class CLibrary:
     def __init__(self, name: str, kernels: Sequence[ExportedKernel]) -> None:
         self._name, self._kernels = name, kernels
-        self._prefix = _names.ascii_name(name)
+        self._prefix = ascii_name(name)
         self._types = CTypes(self._prefix)
         self._members = _names.local_names((each.entry for each in kernels), self._prefix)
         self._heads = [self._head(each) for each in kernels]

@@ -1,5 +1,6 @@
 """`CTypes`: the C types of an export's parameters, each defined once."""
 
+from numba_ext._binary.names import unique
 from numba_ext._numba.api import Type, types
 from numba_ext.aot import _names
 from numba_ext.aot._values import Value, item_size, number_name
@@ -77,7 +78,7 @@ class CTypes:
 
     def _tuple(self, value: Value, hint: str) -> str:
         members = [self.declare(item, x, f"{hint}_{x}") for x, item in self.members(value)]
-        (name,) = _names.unique([f"{self._prefix}_tuple_{hint}"], self.definitions)
+        (name,) = unique([f"{self._prefix}_tuple_{hint}"], self.definitions)
         return self._define(name, members)
 
 

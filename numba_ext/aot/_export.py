@@ -41,7 +41,8 @@ def export(
     """
     if IN_SIMULATOR:
         raise Error("nothing can be exported under NUMBA_ENABLE_CUDASIM=1")
-    from numba_ext.aot import _fatbin, _files, _names
+    from numba_ext._binary.names import entry_names
+    from numba_ext.aot import _fatbin, _files
     from numba_ext.aot._c_library import CLibrary
     from numba_ext.aot._kernel import ExportedKernel
     from numba_ext.aot._manifest import manifest
@@ -53,7 +54,7 @@ def export(
     except OSError as error:
         raise _cannot_write(directory, error) from None
     exported = []
-    for key, entry in zip(kernels, _names.entry_names(kernels), strict=True):
+    for key, entry in zip(kernels, entry_names(kernels), strict=True):
         try:
             exported.append(ExportedKernel.create(key, entry, kernels[key], wanted.earliest))
         except NumbaError as error:

@@ -6,8 +6,8 @@ import shutil
 import tempfile
 from pathlib import Path
 
+from numba_ext._binary.names import ascii_name
 from numba_ext._errors import Error
-from numba_ext.aot._names import ascii_name
 from numba_ext.aot._templates import from_template
 
 _CMAKE = "CMakeLists.txt"

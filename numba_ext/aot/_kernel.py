@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from numba_ext import _abi
+from numba_ext._binary.names import RUN_TIME_FUNCTIONS
 from numba_ext._binary.pieces import Piece
 from numba_ext._binary.symbol_tables import symbols_of
 from numba_ext._errors import Error, LinkError
@@ -15,8 +16,6 @@ from numba_ext.compiler import pipeline
 from numba_ext.compiler.options import Options
 from numba_ext.compiler.pipeline import Build
 from numba_ext.compiler.request import Request, function_of
-
-_RUN_TIME_FUNCTIONS = ("vprintf", "malloc", "free", "__assertfail")
 
 
 class ExportedKernel(NamedTuple):
@@ -47,11 +46,15 @@ class ExportedKernel(NamedTuple):
         except TypeError as error:
             raise TypeError(f"{name}: {error}") from None
         lowered = pipeline.lower(request)
+        if lowered.sites is not None:
+            raise _refusal(
+                name, "boundscheck=True or NUMBA_EXT_BOUNDSCHECK raises errors in Python"
+            )
         if cause := lowered.why_not_portable:
             raise _refusal(name, f"{cause}; pass what it needs as an argument")
         if item := next(filter(has_callbacks, lowered.link), None):
             raise _refusal(name, f"it links {getattr(item, 'name', item)}, with module callbacks")
-        if entry in lowered.externals or entry in _RUN_TIME_FUNCTIONS or entry.startswith("__nv"):
+        if entry in lowered.externals or entry in RUN_TIME_FUNCTIONS or entry.startswith("__nv"):
             raise _taken(entry, "the code that it calls")
         lowered = pipeline.make_exportable(lowered, entry, from_template("grid_sync.cu").encode())
         build = Build(name, lowered, request.options, arch)

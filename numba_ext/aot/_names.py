@@ -1,7 +1,9 @@
-"""Python's names and text, made safe for C, C++ and PTX."""
+"""Python's names and text, made safe for C and C++."""
 
 import re
 from collections.abc import Iterable
+
+from numba_ext._binary.names import ascii_name, unique
 
 _KEYWORDS = """alignas alignof and and_eq asm auto bitand bitor bool break case catch char class
     co_await co_return co_yield compl concept const const_cast consteval constexpr constinit
@@ -15,31 +17,6 @@ _MACROS = "I complex errno i386 imaginary linux math_errhandling noreturn stderr
 _RESERVED = frozenset(f"{_KEYWORDS} {_MACROS}".split())
 # By convention these are types and macros, of the C library, of CUDA or of the user's program.
 _LOOKS_TAKEN = re.compile(r".*_t|CU.*|cu[A-Z].*|[A-Z][A-Z0-9_]*[A-Z0-9]|(M_|PRI|SCN).*")
-# PTX's own words, and the names that its generator and assembler use inside a function.
-_PTX_WORD = re.compile(r"_|WARP_SZ|function_name|inlined_at|(A|param|retval|func_retval)\d+")
-
-
-def ascii_name(name: str) -> str:
-    return "".join(letter if letter.isascii() else f"u{ord(letter):04x}" for letter in name)
-
-
-def unique(names: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
-    used, result = set(taken), []
-    for name in names:
-        while name in used:
-            name += "_"
-        used.add(name)
-        result.append(name)
-    return result
-
-
-def entry_names(names: Iterable[str]) -> list[str]:
-    """Return a distinct entry name for each kernel. One that PTX can hold stays as it is."""
-    names = list(names)
-    kept = [name for name in names if name.isascii() and not _PTX_WORD.fullmatch(name)]
-    others = (ascii_name(x) + "_" * x.isascii() for x in names if x not in kept)
-    changed = iter(unique(others, kept))
-    return [name if name in kept else next(changed) for name in names]
 
 
 def local_names(names: Iterable[str], prefix: str, taken: Iterable[str] = ()) -> list[str]:

@@ -17,19 +17,20 @@ from numba_ext.compiler.request import Request, function_of
 if TYPE_CHECKING:
     from numba_ext.compiler.cache.stored_builds import Restored
     from numba_ext.compiler.pipeline import Build
+    from numba_ext.compiler.report.reports import Report
 
 
 class Compiled:
     """What `compile` returns."""
 
-    def __init__(self, build: "Build | Restored", parameters: tuple[_abi.Parameter, ...]) -> None:
-        self._build = build
-        self._parameters = parameters
+    def __init__(self, build: "Build | Restored", request: Request) -> None:
+        self._build, self._request = build, request
+        self._parameters = request.lay_out()
 
     @property
     def name(self) -> str:
         """The symbol of the entry point or device function."""
-        return self._build.lowered.name
+        return self._build.entry
 
     @property
     def parameters(self) -> tuple[_abi.Parameter, ...]:
@@ -53,6 +54,12 @@ class Compiled:
     def ltoir(self) -> bytes:
         """LTO-IR of the Python code, without the code that it links."""
         return self._build.own_ltoir
+
+    def report(self) -> "Report":
+        """Return what a kernel uses, writes and assumes, with hints. It prints as a table."""
+        from numba_ext.compiler.report.reports import Report
+
+        return Report(self._request, self._build, "nx.compile gives code for any arguments")
 
     def __repr__(self) -> str:
         return f"<{self._build.title} compiled for {self._build.arch}>"
@@ -78,7 +85,7 @@ def compile(
 
     Returns
     -------
-    An object with ``cubin``, ``ptx``, ``ltoir``, ``name`` and ``parameters``.
+    An object with ``cubin``, ``ptx``, ``ltoir``, ``name``, ``parameters`` and ``report()``.
     """
     function = function_of(kernel_or_function)
     if function is kernel_or_function:
@@ -96,4 +103,4 @@ def compile(
     built = builder.build(request)
     # Fail here rather than at first use. A device function may leave symbols for a later link.
     _ = built.own_ltoir if options.device else built.cubin
-    return Compiled(built, request.lay_out())
+    return Compiled(built, request)

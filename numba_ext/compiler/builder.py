@@ -25,11 +25,11 @@ def prepare(options: Options) -> None:
 
 def build(request: Request) -> "Build | Restored":
     if not request.options.cache:
-        return _start(request)
+        return build_afresh(request)
     from numba_ext.compiler.cache import lookup
 
     with global_compiler_lock:
-        return lookup.fetch(request, _start)
+        return lookup.fetch(request, build_afresh)
 
 
 @functools.cache
@@ -38,7 +38,7 @@ def _load_pipeline() -> None:
         importlib.import_module("numba_ext.compiler.pipeline")
 
 
-def _start(request: Request) -> "Build":
+def build_afresh(request: Request) -> "Build":
     _load_pipeline()
     from numba_ext.compiler.pipeline import Build, lower
 

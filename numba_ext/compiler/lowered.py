@@ -6,6 +6,7 @@ from llvmlite import ir
 
 from numba_ext._abi import LaunchNeeds
 from numba_ext.compiler.assumptions import Variant
+from numba_ext.compiler.sites import Site
 
 
 class Lowered(NamedTuple):
@@ -25,3 +26,5 @@ class Lowered(NamedTuple):
     variant: Variant = Variant.GENERAL
     draft: Any = None
     """What the other variants are written from."""
+    sites: tuple[Site, ...] | None = None
+    """Where it can fail, if its bounds are checked."""

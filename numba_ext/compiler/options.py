@@ -12,6 +12,7 @@ from numba_ext._toolchain.targets import Target
 _DEBUGS_ALL = os.environ.get("NUMBA_EXT_DEBUG", "0") not in ("", "0")
 # Unoptimised code otherwise takes so many that a large block would not launch.
 _DEBUG_REGISTERS = 64
+_LATER = ("keep_float32", "boundscheck")
 _CARVEOUTS = {"default": -1, "maxl1": 0, "maxshared": 100}
 
 
@@ -34,13 +35,13 @@ class Options(NamedTuple):
     extensions: Any = ()
     fma: bool = True
     keep_float32: bool = False
+    boundscheck: bool = False
 
     @classmethod
     def create(cls, given: Mapping[str, Any]) -> "Options":
         """Return the options that a user passed, checked and normalised."""
         given = dict(given)
-        if given.pop("boundscheck", None):
-            raise NotImplementedError("bounds checking is not supported for CUDA")
+        given["boundscheck"] = bool(given.get("boundscheck"))
         if unknown := [name for name in given if name not in NAMES]:
             raise TypeError(f"unknown option {unknown[0]!r}; the options are {', '.join(NAMES)}")
         if isinstance(given.get("inline"), bool):
@@ -74,6 +75,10 @@ class Options(NamedTuple):
     def debugs_all(self) -> bool:
         """Whether every function is built for a debugger. Unlike `debug`, that adds no checks."""
         return _DEBUGS_ALL
+
+    @property
+    def checks_bounds(self) -> bool:
+        return self.boundscheck or os.environ.get("NUMBA_EXT_BOUNDSCHECK", "0") not in ("", "0")
 
     @property
     def has_debug_info(self) -> bool:
@@ -115,19 +120,19 @@ class Options(NamedTuple):
 
     def for_pickle(self) -> dict[str, Any]:
         """Return them without a later option that is off, so that earlier releases can read it."""
-        return {name: x for name, x in self.as_dict().items() if x or name != "keep_float32"}
+        return {name: x for name, x in self.as_dict().items() if x or name not in _LATER}
 
     def for_numba(self) -> dict[str, Any]:
         """Return them as the `targetoptions` of numba-cuda's dispatcher."""
         options = {**self.as_dict(), "opt": self.optimises, "lto": self.uses_lto}
-        del options["cache"], options["fma"], options["keep_float32"]
+        del options["cache"], options["fma"], options["keep_float32"], options["boundscheck"]
         if self.debugs_all:
             options["lineinfo"] = not self.debug  # So that paths and lines are in the cache's key.
         return options
 
     def for_lowering(self) -> dict[str, Any]:
         """Return all that the Python code's IR depends on."""
-        ours = ("fma", "keep_float32", "has_debug_info", "uses_optimiser")
+        ours = ("fma", "keep_float32", "checks_bounds", "has_debug_info", "uses_optimiser")
         return {**self.for_numba(), **{name: getattr(self, name) for name in ours}}
 
     def target(self, arch: str, links: bool = False, block: int = 0) -> Target:

@@ -21,6 +21,7 @@ from numba_ext.compiler.lowered import Lowered
 from numba_ext.compiler.options import Options
 from numba_ext.compiler.passes import (
     block_shape,
+    bounds,
     constant_tables,
     corrections,
     debug_info,
@@ -45,6 +46,7 @@ def lower(request: Request) -> Lowered:
     draft = python.compile_python(request)
 
     # On llvmlite's objects
+    bounds.check_bounds(draft)
     corrections.correct_faults(draft)
     entry_point.make_entry_point(draft)
     block_shape.settle_block(draft)
@@ -57,16 +59,28 @@ def lower(request: Request) -> Lowered:
 
 
 @global_compiler_lock
+def lower_again(draft: Draft, variant: Variant) -> Lowered:
+    """Go on from the optimiser, with an edited copy of a draft. Its rare code gets no lines."""
+    optimisation.optimise(draft)
+    if draft.program:
+        draft.program.hide_rare_lines()
+    return _finish(draft, variant)
+
+
+@global_compiler_lock
 def _finish(draft: Draft, variant: Variant) -> Lowered:
     """Run the stages that each variant has for itself."""
     lowered = optimisation.write_variant(draft, variant)
 
     # On text
+    lowered = bounds.drop_needless_looks(lowered)
     lowered = support_code.define_atomics(lowered)
     lowered = support_code.mark_as_convergent(lowered)
     lowered = constant_tables.fit_tables(lowered)
     if draft.request.options.device:
         return symbol_names.name_by_content(lowered)
+    if not draft.request.options.has_debug_info:
+        lowered = symbol_names.name_entry(lowered, draft.request.title)
     if not draft.has_line_tables:
         return lowered
     return symbol_names.name_storage_for_ptx(symbol_names.name_as_in_python(lowered))
@@ -108,7 +122,15 @@ class Build:
     def plan(self) -> Plan:
         """Choose a form of each library, compile the sources, and check every call."""
         externals, target = self.lowered.externals, self._target
-        return Plan(self.title, self.libraries, externals, target, self._dump, self.takes_cubins)
+        entry = None if self.options.device else self.lowered.name
+        return Plan(
+            self.title, self.libraries, externals, target, self._dump, self.takes_cubins, entry
+        )
+
+    @property
+    def entry(self) -> str:
+        """Its symbol. A kernel's is not that of any linked code, which a link would confuse."""
+        return self.lowered.name + "_kernel" * self.plan.defines_entry
 
     @functools.cached_property
     def inputs(self) -> list[Piece]:
@@ -223,6 +245,8 @@ class Build:
 
     def _run_nvvm(self, modules: Sequence[str], output: Form) -> Piece:
         optimises = self.options.optimises
+        if self.plan.defines_entry:
+            modules = symbol_names.renamed(modules, {self.lowered.name: self.entry})
         return run_nvvm(self.title, modules, output, self._target, optimises, self._dump)
 
     def _print_assembly(self) -> None:

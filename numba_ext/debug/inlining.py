@@ -35,6 +35,11 @@ def origin_of(version: str, function: Any) -> tuple[str, str] | None:
     return _origins.get(name)
 
 
+def inlined_name(name: str) -> str | None:
+    """Return what its own function calls a variable that Numba has inlined, or else None."""
+    return _origins[name][1] if name in _origins else None
+
+
 def _remove_dead_temporaries(
     remove_dead: Callable[..., bool], blocks: Any, args: Any, function_ir: Any, *rest: Any
 ) -> bool:

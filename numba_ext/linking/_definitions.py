@@ -36,7 +36,7 @@ class Definitions:
 
     Making one checks the pieces against each other. Of LTO-IR, only `wanted` and what it reaches is
     looked at, unless there is cause for more. `ask_source` returns what a piece's source, if it has
-    one, says of some functions.
+    one, says of some functions. `entry` is the name that the kernel would like.
     """
 
     def __init__(
@@ -44,22 +44,24 @@ class Definitions:
         pieces: Sequence[Piece],
         wanted: set[str],
         ask_source: Callable[[Piece, set[str]], Symbols],
+        entry: str | None = None,
     ) -> None:
         self._pieces = pieces
         self._found: Symbols = {}
         lto = [piece for piece in pieces if piece.is_lto]
         read = [piece for piece in pieces if not piece.is_lto]
         self._read(read)
-        if lto and (wanted or read):
+        if lto and (wanted or read or entry):
             named = (
                 x for piece in read for x in symbols_of(piece).values() if x.role != "variable"
             )
             linked = {x.name for x in named if x.binding in ("global", "undefined")}
-            probed = symbol_tables.probe(lto, wanted | linked)
+            probed = symbol_tables.probe(lto, wanted | linked | ({entry} if entry else set()))
             if len(pieces) > 1 and self._is_doubtful(probed):
                 read += lto
                 self._read(read)
             self._add(probed)
+        self.has_entry = entry in self._found
         needed = {x.name for each in read for x in symbols_of(each).values() if _is_needed(x)}
         typed = {piece: ask_source(piece, wanted | needed) for piece in pieces}
         for symbols in typed.values():

@@ -12,10 +12,11 @@ from numba_ext._binary.linker import LinkerFailure
 from numba_ext._binary.pieces import Piece
 from numba_ext._binary.symbol_tables import symbols_of
 from numba_ext._binary.symbols import Symbol
-from numba_ext._errors import LinkError
+from numba_ext._errors import LinkError, past_limit
 from numba_ext._toolchain.targets import Arch
 
 _FORM_NAMES = {"ltoir": "LTO-IR", "ptx": "PTX", "cubin": "a cubin"}
+_LIMITS = r"uses too much|max regcount|Insufficient registers|Register allocation failed"
 _REMEDIES = {
     "too much shared data": "Use dynamic shared memory, which is allowed more.",
     "max regcount": (
@@ -108,7 +109,8 @@ def explain(
         if not piece.serves(Arch.parse(arch))
     )
     heading = f"{title} does not link for {arch} (inputs: {inputs}):"
-    return LinkError("\n".join([heading, log, *remedies]))
+    error = LinkError("\n".join([heading, log, *remedies]))
+    return past_limit(error) if re.search(_LIMITS, log) else error
 
 
 def _missing(title: str, name: str, inputs: str, pieces: Sequence[Piece]) -> Iterator[str]:

@@ -47,7 +47,7 @@ class Plan:
 
     `externals` are the functions that the Python code calls and does not define.
 
-    Without `takes_cubins`, it links only what a later GPU can use too.
+    Without `takes_cubins`, it links only what a later GPU can use too. `entry` is the kernel's name.
     """
 
     def __init__(
@@ -58,8 +58,11 @@ class Plan:
         target: Target,
         dump: Dump,
         takes_cubins: bool = True,
+        entry: str | None = None,
     ) -> None:
-        self._title, self._target, self._dump = title, target, dump
+        self._title, self._target, self._dump, self._entry = title, target, dump, entry
+        self.defines_entry = False
+        """Whether the pieces have a symbol of their own with the kernel's name."""
         self.pieces: list[Piece] = []
         self.notes: list[str] = []
         write = dump.step("inputs")
@@ -180,8 +183,9 @@ class Plan:
         wanted = {*externals, *(call.name for call in calls)}
         # Wrappers lead to the calls that one input makes into another.
         found = Definitions(
-            self.pieces, wanted | ours if len(self.pieces) > 1 else wanted, ask_source
+            self.pieces, wanted | ours if len(self.pieces) > 1 else wanted, ask_source, self._entry
         )
+        self.defines_entry = found.has_entry
         for name, declared in externals.items():
             found.check_foreign_call(name, declared)
         adapters = {}

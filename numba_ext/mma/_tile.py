@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from numba_ext._block_math.arguments import one_of, whole
 from numba_ext._block_math.operation import MAX_SHARED, BlockOperation, Method, Operand
+from numba_ext._errors import checking_limits
 from numba_ext._numba.api import IN_SIMULATOR, Type
 from numba_ext._numba.constant_type import dtype_name
 from numba_ext._numba.constant_values import plain_constant
@@ -43,6 +44,7 @@ class Tile(BlockOperation):
     _feature = "mma"
     _kernel_constants = ("block_dim", "elements_per_thread")
 
+    @checking_limits()
     def __init__(
         self, m: int, n: int, dtype: Any, *, block_dim: int | None = None, stages: int | None = None
     ) -> None:

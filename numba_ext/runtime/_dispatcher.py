@@ -22,6 +22,8 @@ from numba_ext.runtime.arguments.binding import Parameters
 from numba_ext.runtime.native.availability import Configurable
 
 if TYPE_CHECKING:
+    from numba_ext._tables import Several
+    from numba_ext.compiler.report.reports import Report
     from numba_ext.runtime._configuration import Configuration
     from numba_ext.runtime._kernel import Kernel
 
@@ -108,7 +110,19 @@ class Dispatcher(Configurable, dispatch.DispatcherBase):
             result = super().compile_device(args, return_type)
         for item in _portable(self._options.link):
             dispatch.link_into_callers(result, item)
+        if self._options.boundscheck:
+            dispatch.check_callers(result)
         return result
+
+    def report(self) -> Several[Report]:
+        """Return what each compiled variant uses, writes and assumes, with hints.
+
+        They print as tables.
+        """
+        from numba_ext._tables import Several
+
+        reports = (each for kernel in list(self._kernels.values()) for each in kernel.reports())
+        return Several(reports, f"{self._name} has not been compiled yet; launch it first")
 
     def enable_caching(self) -> None:
         self._options = self._options._replace(cache=True)

@@ -37,6 +37,9 @@ def jit(func_or_sig: Any = None, *positional_options: Any, **options: Any) -> An
     keep_float32 : bool
         Compute in float64 only where an array, a cast or a NumPy scalar has it. A Python float, as
         a literal or as an argument, takes the type of the number that it meets.
+    boundscheck : bool
+        Check every index. A launch waits, and raises for the first that is out of bounds, and for
+        ``raise``, ``assert`` and a linked function's error status.
     debug : bool
         Build for cuda-gdb, and raise exceptions. Turns ``lto`` off, and ``opt`` unless it is given.
     cache : bool

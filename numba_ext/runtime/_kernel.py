@@ -1,14 +1,11 @@
 """A kernel for one set of argument types, and each variant's module in each context."""
 
-import contextlib
-import os
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from cuda.bindings import driver
-from cuda.core import ObjectCode, Stream
+from cuda.core import ObjectCode
 
 from numba_ext import _abi
 from numba_ext._errors import LaunchError
@@ -27,6 +24,7 @@ from numba_ext.runtime.contexts import Context, call
 if TYPE_CHECKING:
     from numba_ext.compiler.cache.stored_builds import Restored
     from numba_ext.compiler.pipeline import Build
+    from numba_ext.compiler.report.reports import Report
 
 _Attribute = driver.CUfunction_attribute
 _SHOWN = {False: BEST, True: Variant.GENERAL}
@@ -61,9 +59,14 @@ class Kernel(KernelBase):
         """Whether the kernel also compiles with a read-only type at an index."""
         self.loading_kernels: dict[Any, Kernel] = {}
         """The forms of it that `jax_call` has made to take numbers from the GPU's memory."""
+        self.causes: dict[Variant, str] = {}
+        """For each variant but the best, what last made the Python path take it."""
         self._builds = {choice: self.first_build}
         self._loaded: dict[tuple[Context, Variant], Loaded] = {}
         lowered = self.first_build.lowered
+        waits = {"boundscheck=True": lowered.sites is not None, "debug=True": options.debug}
+        self.why_it_waits = next(filter(waits.get, waits), "")
+        """The option for which a launch must wait, to raise exceptions, if it has one."""
         super().__init__(function, lowered.result, lowered.name, options.for_numba())
 
     def build_for(self, context: Context, variant: Variant) -> "Build | Restored":
@@ -85,6 +88,19 @@ class Kernel(KernelBase):
                 live[nearest] = live.get(nearest) or Loaded(self, context, build)
                 self._loaded = {**live, (context, variant): live[nearest]}
         return self._loaded[context, variant]
+
+    def reports(self) -> list["Report"]:
+        """Return one for each variant that has been loaded, or else for the first build."""
+        from numba_ext.compiler.report.reports import Report
+
+        builds = {
+            (context.choice, loaded.variant): self.build_for(context, loaded.variant)
+            for (context, _), loaded in self._loaded.items()
+        }
+        return [
+            Report(self.request, build, self.causes.get(build.lowered.variant, ""))
+            for build in [builds[key] for key in sorted(builds)] or [self.first_build]
+        ]
 
     def bind(self) -> None:
         self.load(contexts.current())
@@ -116,7 +132,7 @@ class Loaded:
         lowered = build.lowered
         modules, linked = context.modules, dict.fromkeys(lowered.link)
         self.numba_function = modules.load(
-            code, lowered.name, linked, kernel.target_context.enable_nrt
+            code, build.entry, linked, kernel.target_context.enable_nrt
         )
         modules.keep_for(self, self.numba_function, lowered.result)
         self.kernel = self.numba_function.kernel
@@ -139,9 +155,11 @@ class Loaded:
         """The latest amount of shared memory that `forall` was given, and its block size."""
         if (carveout := kernel.options.carveout_percent()) is not None:
             self._set(_Attribute.CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, carveout)
-        self.code, self._entry = code, lowered.name
-        self._exceptions = lowered.result.call_helper
-        self._exception_lock = threading.Lock()
+        self.code, self.exceptions = code, None
+        if kernel.why_it_waits:
+            from numba_ext.runtime._exceptions import Exceptions
+
+            self.exceptions = Exceptions(code, build.entry, lowered)
 
     def _set(self, attribute: Any, value: int) -> None:
         call(
@@ -166,34 +184,3 @@ class Loaded:
             block = self.needs.threads or best(shared, self.max_threads).max_block_size
             self.forall = (shared, block)
         return block
-
-    @contextlib.contextmanager
-    def raising_exceptions(self, stream: Stream) -> Iterator[None]:
-        """Wrap the launch of a debug kernel: wait for it, and raise its exception if it has one.
-
-        The kernel leaves the exception in its module's globals.
-        """
-        with self._exception_lock:
-            call(driver.cuMemsetD32Async, self._global("errcode"), 0, 1, stream.handle)
-            yield
-            if not (code := self._read("errcode", stream)):
-                return
-            thread, block = (
-                [self._read(name + axis, stream) for axis in "zyx"] for name in ("tid", "ctaid")
-            )
-        kind, arguments, location = self._exceptions.get_exception(code)
-        where = f"tid={thread} ctaid={block}"
-        if location is not None:
-            function, path, line = location
-            where = f"In function {function!r}, file {os.path.abspath(path)}, line {line}, {where}"
-        raise kind(f"{where}: {arguments[0]}", *arguments[1:]) if arguments else kind(where)
-
-    def _global(self, name: str) -> Any:
-        symbol = f"{self._entry}__{name}__".encode()
-        return call(driver.cuLibraryGetGlobal, self.code.handle, symbol)[0]
-
-    def _read(self, name: str, stream: Stream) -> int:
-        value = np.zeros(1, np.int32)
-        call(driver.cuMemcpyDtoHAsync, value.ctypes.data, self._global(name), 4, stream.handle)
-        stream.sync()
-        return int(value[0])

@@ -13,7 +13,7 @@ from numba_ext._numba import memory
 from numba_ext._numba.api import Type, types
 from numba_ext._numba.constant_type import ConstantType
 from numba_ext._numba.dispatch import run_pre_launch_callbacks
-from numba_ext.runtime import contexts, streams
+from numba_ext.runtime import contexts, streams, watching
 from numba_ext.runtime._kernel import Kernel
 from numba_ext.runtime.arguments import matching, placement, readers, staging
 from numba_ext.runtime.arguments.arrays import Array
@@ -52,7 +52,9 @@ def launch_in_python(
     is_plain = not launch.uses_extensions and configuration.core_config is None
     if is_plain and _can_go_native(dispatcher, kernel):
         plans.introduce_stream(configuration.named_stream)
-        _leave_plan(dispatcher, kernel, launch, values)
+        with watching.lock:
+            if not watching.watchers:
+                _leave_plan(dispatcher, kernel, launch, values)
 
 
 def _resolve(dispatcher: "Dispatcher", values: Sequence[Any]) -> list[Any]:
@@ -67,7 +69,7 @@ def _resolve(dispatcher: "Dispatcher", values: Sequence[Any]) -> list[Any]:
 
 
 def _can_go_native(dispatcher: "Dispatcher", kernel: Kernel) -> bool:
-    needs_python = kernel.debug or kernel.cooperative or dispatcher._depends_on_configuration
+    needs_python = kernel.why_it_waits or kernel.cooperative or dispatcher._depends_on_configuration
     is_direct = dispatcher._parameters.take_keywords and not dispatcher._callbacks
     return WHY_UNAVAILABLE is None and is_direct and not needs_python
 
@@ -147,14 +149,12 @@ class Launch(Fitting):
         # A captured launch runs later, and a wait on outside work would spoil the capture.
         borrows = (lenders or self._context.in_flight) and not is_captured
         lent = [hand_over(self._handle) for hand_over in lenders] if borrows else []
+        if watcher := watching.watcher.get():
+            watcher(kernel.py_func.__code__, self._handle, self._may_write())
         try:
             for transfer in transfers:
                 transfer.copy_in(self._context, stream)
-            if kernel.debug:
-                with self.loaded.raising_exceptions(stream):
-                    self._enqueue(foreign, is_captured)
-            else:
-                self._enqueue(foreign, is_captured)
+            self._enqueue(foreign, is_captured)
             for transfer in transfers:
                 transfer.copy_back(stream)
             for transfer in transfers:
@@ -171,6 +171,21 @@ class Launch(Fitting):
         for action in self._afterwards:
             action()
 
+    def _may_write(self) -> list[Array]:
+        """Return the arrays that it may write, with all those on the GPU that it has captured."""
+        kernel, leaves = self._kernel, self.leaves
+        written = (
+            leaves
+            if self.uses_extensions
+            else [leaves[n] for n in kernel.first_build.writes.possible]
+        )
+        if names := [name for name, kind, _ in written if isinstance(kind, types.CPointer)]:
+            raise TypeError(
+                f"{kernel.name}: autotune cannot restore what '{names[0]}' points at; pass an array"
+            )
+        captured = map(readers.resolve, kernel.captured_arrays)
+        return readers.arrays_among([*(value for _, _, value in written), *captured])
+
     def _enqueue(self, foreign: list[int], is_captured: bool) -> None:
         fields = pack(self._kernel.name, self.leaves)
         if self.uses_extensions:
@@ -178,10 +193,12 @@ class Launch(Fitting):
         self.settle_variant(fields, self._stream)  # Only now do host arrays have addresses.
         if is_captured:
             self._context.never_unloaded.add(self.loaded)
-        try:
-            core.launch(self._stream, self.config, self.loaded.kernel, *fields)
-        except Exception as error:  # cuda.core's error classes are private.
-            raise LaunchError(f"the driver refused {self._kernel.name}: {error}") from error
+        exceptions = self.loaded.exceptions
+        with exceptions.raised(self._stream) if exceptions else contextlib.nullcontext():
+            try:
+                core.launch(self._stream, self.config, self.loaded.kernel, *fields)
+            except Exception as error:  # cuda.core's error classes are private.
+                raise LaunchError(f"the driver refused {self._kernel.name}: {error}") from error
         for other in foreign:
             streams.make_wait(other, self._handle)
 
@@ -199,7 +216,7 @@ class Launch(Fitting):
             streams.check_device(kernel.name, self._named, context)
         causes = {
             "a host array": has_transfers,
-            "debug=True": kernel.debug,
+            kernel.why_it_waits: bool(kernel.why_it_waits),
             "a buffer of JAX's with no stream named": runs_alone,
         }
         cause = next(filter(causes.get, causes), None)

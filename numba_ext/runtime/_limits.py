@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from cuda.core import LaunchConfig, Stream
 
-from numba_ext._errors import LaunchError
+from numba_ext._errors import LaunchError, checking_limits
 from numba_ext._numba.api import normalize_kernel_dimensions
 
 if TYPE_CHECKING:  # The simulator uses this module, and cannot import that one.
@@ -49,6 +49,7 @@ def dimensions_of(grid: Any, block: Any) -> list[tuple[int, ...]]:
     return [tuple(map(int, each)) for each in normalize_kernel_dimensions(grid, block)]
 
 
+@checking_limits()
 def check_shape(name: str, grid: tuple[int, ...], block: tuple[int, ...]) -> None:
     """Raise LaunchError if the grid or the block is outside the limits that every GPU shares."""
     if (threads := math.prod(block)) > _MAX_THREADS:
@@ -119,6 +120,7 @@ def check_threads(loaded: "Loaded", threads: int) -> None:
     )
 
 
+@checking_limits()
 def ensure_residency(loaded: "Loaded", config: LaunchConfig, stream: Stream) -> None:
     """Raise LaunchError unless a cluster, or a cooperative grid, fits on the GPU all at once.
 

@@ -3,12 +3,13 @@
 import copy
 from collections.abc import Callable
 from types import FunctionType
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
 from numba_ext._device.fixed_calls import cast_number
 from numba_ext._device.simulator.scheduler import is_in_kernel
+from numba_ext._errors import Error
 from numba_ext._numba import simulator
 from numba_ext._numba.api import Type
 from numba_ext._numba.constant_type import ConstantType
@@ -52,6 +53,9 @@ class SimulatedKernel(simulator.SimulatedKernelBase):
         tasks = _limits.checked_count(ntasks, "task count")
         threads = _limits.checked_count(tpb, "block size") or _FORALL_BLOCK
         return self[-(-tasks // threads), threads, stream, sharedmem] if tasks else _do_nothing
+
+    def report(self) -> NoReturn:
+        raise Error("nothing is compiled under NUMBA_ENABLE_CUDASIM=1, so there is no report")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         parameters, returns = self._parameters, None

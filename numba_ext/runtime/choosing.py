@@ -7,6 +7,7 @@ from numba_ext._abi import items_of
 from numba_ext._errors import LinkError
 from numba_ext._numba.api import NumbaError, Type, types
 from numba_ext._numba.constant_type import ConstantType
+from numba_ext._numba.type_kinds import spell
 from numba_ext.compiler.builder import build
 from numba_ext.runtime._kernel import Kernel
 from numba_ext.runtime.arguments import matching, packing
@@ -82,7 +83,7 @@ def _require_fit(kernel: Kernel, described: Sequence[Any]) -> None:
             if writes_to_read_only(kernel, index, value):
                 careful = _as_read_only(parameter.type, value)
                 raise TypeError(
-                    f"is {matching.spell(careful)}, expected {matching.spell(parameter.type)} "
+                    f"is {spell(careful)}, expected {spell(parameter.type)} "
                     "that the kernel can write to"
                 )
         except (TypeError, OverflowError) as error:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from cuda.core import LaunchConfig, Stream
 
+from numba_ext._errors import checking_limits
 from numba_ext.compiler.assumptions import BEST, Variant
 from numba_ext.runtime import _limits
 from numba_ext.runtime._kernel import Kernel, Loaded
@@ -32,6 +33,8 @@ class Fitting:
             # Optimising must not refuse a block that numba-cuda's code has room for.
             self.loaded = kernel.load(self._context, Variant.UNOPTIMISED)
             self.min_threads = loaded.max_threads + 1
+            cause = f"its registers allow only {loaded.max_threads} threads a block"
+            kernel.causes[Variant.UNOPTIMISED] = cause
         self.config = _launch_config(kernel, self.loaded, configuration)
 
     def settle_variant(self, fields: list[Any], stream: Stream) -> None:
@@ -41,10 +44,11 @@ class Fitting:
         """
         while True:
             blocks = self.config.grid[0] * (self.config.cluster or (1,))[0]
-            needed = self.loaded.checks.variant_for(fields, blocks, self.config.block)
+            needed, cause = self.loaded.checks.judge(fields, blocks, self.config.block)
             if needed <= self.variant:
                 return
             self._take(needed)
+            self._kernel.causes[self.variant] = cause
             self.check_residency(stream)
 
     def check_residency(self, stream: Stream) -> None:
@@ -52,6 +56,7 @@ class Fitting:
             _limits.ensure_residency(self.loaded, self.config, stream)
 
 
+@checking_limits()
 def _launch_config(kernel: Kernel, loaded: Loaded, configuration: "Configuration") -> LaunchConfig:
     grid, block, shared = configuration.griddim, configuration.blockdim, configuration.sharedmem
     _limits.reserve_shared(loaded, shared)

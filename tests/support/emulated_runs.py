@@ -69,7 +69,7 @@ class EmulatedKernel:
             best = self._builds[signature]
             assert best.lowered.draft.program, "the optimiser gave up"
             checks = Checks(best.assumptions, best.lowered.draft.request.lay_out())
-            allowed = min(checks.variant_for(fields, grid[0], block), Variant.DISJOINT)
+            allowed = min(checks.judge(fields, grid[0], block)[0], Variant.DISJOINT)
             self.build = best.for_variant(max(self._variant, allowed))
             key, lowered = (signature, self.build.lowered.variant), self.build.lowered
             if key not in self._kernels:

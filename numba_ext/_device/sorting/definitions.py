@@ -14,7 +14,7 @@ from numba_ext._device.sorting._merging import Layout
 from numba_ext._device.sorting._threads import DeviceThread
 from numba_ext._device.unsigned import Unsigned
 from numba_ext._device.values import BIT, LONG
-from numba_ext._errors import Error
+from numba_ext._errors import Error, checking_limits
 from numba_ext._numba import llvm_modules
 from numba_ext._numba.api import TypingError, Value, cgutils
 from numba_ext._numba.local_arrays import LocalArrays
@@ -92,6 +92,7 @@ def _layout(items: Items, threads: int, rows: int, taken: int) -> Layout:
     return roomy if roomy.size + taken <= MAX_STATIC else roomy._replace(planes=items.rank_words)
 
 
+@checking_limits()
 def require_room(title: str, layout: Layout, bound: int | None, taken: int) -> None:
     """Raise unless the scratch area fits beside `taken` bytes of other arrays."""
     if layout.size + taken <= MAX_STATIC:

@@ -62,8 +62,9 @@ def is_derived(kind: type, name: str) -> bool:
 
 def settings_of(dispatcher: Any) -> tuple[object, ...]:
     """Return all but its function that decides a dispatcher's code."""
-    keeps_float32 = getattr(vars(dispatcher).get("_options"), "keep_float32", False)
-    return code_options(dispatcher.targetoptions), keeps_float32, declared_signatures(dispatcher)
+    options = vars(dispatcher).get("_options")
+    ours = {name: getattr(options, name, False) for name in ("keep_float32", "checks_bounds")}
+    return code_options(dispatcher.targetoptions), ours, declared_signatures(dispatcher)
 
 
 def code_options(options: dict[str, Any]) -> dict[str, Any]:

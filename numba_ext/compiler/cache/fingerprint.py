@@ -229,7 +229,7 @@ class Fingerprint:
             self._add((kind.__name__, *gc.get_referents(value)))
         elif kind is dict:
             # The options of the kernel, of a device function or of an overload.
-            asks = map(value.get, ("debug", "lineinfo"))
+            asks = map(value.get, ("debug", "lineinfo", "checks_bounds"))
             self._has_positions |= any(plain_class(x) in (bool, int) and x for x in asks)
             self._add((kind.__name__, *value.items()))
         elif kind is Named:

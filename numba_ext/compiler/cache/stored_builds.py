@@ -24,6 +24,7 @@ from numba_ext.compiler.assumptions import BEST, Assumptions, Variant, Writes
 from numba_ext.compiler.cache.fingerprint import Fingerprint, link_digest
 from numba_ext.compiler.lowered import Lowered
 from numba_ext.compiler.request import Request
+from numba_ext.compiler.sites import Site
 
 if TYPE_CHECKING:
     from numba_ext.compiler.pipeline import Build
@@ -40,6 +41,7 @@ class Restored:
         self, request: Request, lowered: Lowered, facts: Any, products: list[bytes]
     ) -> None:
         self.title, self.arch, self.lowered = request.title, request.arch, lowered
+        self.entry = lowered.name
         self.log: str = facts["log"]
         self.assumptions = Assumptions(*_with_tuples(facts["assumptions"]))
         self.writes = Writes(*_with_tuples(facts["writes"]))
@@ -133,7 +135,8 @@ def make(
             ).items()
             if request.options.debug
         ],
-        "name": lowered.name,
+        "name": build.entry,
+        "sites": lowered.sites and [_stored_site(each, fingerprint) for each in lowered.sites],
         "needs": lowered.needs,
         "result": compile_results.describe(lowered.result),
         "assumptions": build.assumptions,
@@ -160,15 +163,30 @@ def restore(entry: list[bytes], request: Request, fingerprint: Fingerprint) -> R
         return None
     exceptions = {}
     for code, reference, arguments, location in facts["exceptions"]:
-        kind = _class_from(reference, fingerprint)
-        if not (isinstance(kind, type) and issubclass(kind, BaseException)):
+        if not (kind := _class_from(reference, fingerprint)):
             return None
         exceptions[code] = kind, ast.literal_eval(arguments), location and tuple(location)
+    sites = facts["sites"] and [_restored_site(each, fingerprint) for each in facts["sites"]]
+    if sites and None in sites:
+        return None
     link = tuple(fingerprint.links[number] for number in facts["callbacks"])
     result = compile_results.restore(facts["result"], facts["name"], request.arguments, exceptions)
     needs = LaunchNeeds(*facts["needs"])
     lowered = Lowered(facts["name"], (), link, {}, facts["result"]["cooperative"], needs, result)
+    lowered = lowered._replace(sites=None if sites is None else tuple(sites))
     return Restored(request, lowered, facts, entry[1:]).for_variant(request.variant)
+
+
+def _stored_site(site: Site, fingerprint: Fingerprint) -> list[object]:
+    place, error, arguments, *rest = site
+    return [place, error and _class_reference(error, fingerprint), _literal(arguments), *rest]
+
+
+def _restored_site(stored: list[Any], fingerprint: Fingerprint) -> Site | None:
+    place, reference, arguments, *rest = stored
+    error = None if reference is None else _class_from(reference, fingerprint)
+    is_gone = error is None and reference is not None
+    return None if is_gone else Site(place, error, ast.literal_eval(arguments), *rest)
 
 
 def _callbacks_number(item: Any, fingerprint: Fingerprint) -> int:
@@ -187,10 +205,12 @@ def _class_reference(kind: Any, fingerprint: Fingerprint) -> int | str:
     return reference
 
 
-def _class_from(reference: int | str, fingerprint: Fingerprint) -> object:
+def _class_from(reference: int | str, fingerprint: Fingerprint) -> type | None:
     if isinstance(reference, str):
-        return user_code.find_named(reference)
-    return fingerprint.objects[reference]
+        kind = user_code.find_named(reference)
+    else:
+        kind = fingerprint.objects[reference]
+    return kind if isinstance(kind, type) and issubclass(kind, BaseException) else None
 
 
 def _literal(arguments: object) -> str:

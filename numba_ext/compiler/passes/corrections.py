@@ -7,7 +7,7 @@ from llvmlite import ir
 from numba_ext._numba import faults
 from numba_ext._numba.api import cgutils
 from numba_ext._numba.halves import bfloat16_bits
-from numba_ext._numba.llvm_modules import edited
+from numba_ext._numba.llvm_modules import builder_beside, with_own_blocks
 from numba_ext.compiler.passes.draft import Draft
 
 Faults = dict[ir.Instruction, faults.Fault]
@@ -18,20 +18,15 @@ def correct_faults(draft: Draft) -> None:
     for index, module in enumerate(draft.modules):
         if found := faults.faults_in(module, bool(draft.request.options.fastmath)):
             if index:
-                module = draft.modules[index] = _copy(module)
+                module = draft.modules[index] = with_own_blocks(module)
             for block in [block for function in module.functions for block in function.blocks]:
                 block.instructions = _corrected(module, block, found)
 
 
-def _copy(module: ir.Module) -> ir.Module:
-    functions = {x.name: edited(x, blocks=list(map(edited, x.blocks))) for x in module.functions}
-    return edited(module, globals={**module.globals, **functions}, scope=type(module.scope)())
-
-
 def _corrected(module: ir.Module, block: ir.Block, found: Faults) -> list[ir.Instruction]:
-    # A scope of its own lets a replacement take the name by which its readers know the original.
-    scratch = edited(block, instructions=[], scope=type(block.scope)(), terminator=None)
-    builder = ir.IRBuilder(scratch)
+    # A replacement takes the name by which its readers know the original.
+    builder = builder_beside(block)
+    scratch = builder.block
     for instruction in block.instructions:
         if instruction in found:
             builder.position_at_end(scratch)

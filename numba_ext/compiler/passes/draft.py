@@ -12,6 +12,7 @@ from numba_ext._numba.llvm_modules import externals_of, has_line_tables
 from numba_ext.compiler.assumptions import Variant
 from numba_ext.compiler.lowered import Lowered
 from numba_ext.compiler.request import Request
+from numba_ext.compiler.sites import Site
 
 if TYPE_CHECKING:
     from numba_ext.compiler.passes.optimiser.program import Program
@@ -32,6 +33,7 @@ class Draft:
     needs: LaunchNeeds = field(default_factory=LaunchNeeds)
     program: "Program | None" = None
     """The optimiser's form of it, if it is optimised."""
+    sites: tuple[Site, ...] | None = None
 
     @property
     def has_line_tables(self) -> bool:
@@ -51,4 +53,5 @@ class Draft:
             self.why_not_portable,
             variant,
             self,
+            self.sites,
         )

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from numba_ext._binary.names import RUN_TIME_FUNCTIONS, entry_names
 from numba_ext.compiler.lowered import Lowered
 from numba_ext.debug.producer import PRODUCER
 
@@ -36,6 +37,14 @@ def name_stably(lowered: Lowered, entry: str, suffix: str = "") -> Lowered:
             function = re.search(r"\d([A-Za-z_][A-Za-z_]*)B\d+v\d+", name)
             names[name] = f"__nx{len(names)}_{function[1] if function else 'data'}{suffix}"
     return lowered._replace(name=entry, modules=renamed(lowered.modules, names))
+
+
+def name_entry(lowered: Lowered, name: str) -> Lowered:
+    """Call a kernel `name`, which profilers show. Underscores follow if the code has that already."""
+    (entry,) = entry_names([re.sub(r"^(?=\d|$|__nv)|\W", "_", name.strip("<>"))])
+    while entry in RUN_TIME_FUNCTIONS or any(f'@"{entry}"' in x for x in lowered.modules):
+        entry += "_"
+    return lowered._replace(name=entry, modules=renamed(lowered.modules, {lowered.name: entry}))
 
 
 def name_as_in_python(lowered: Lowered) -> Lowered:

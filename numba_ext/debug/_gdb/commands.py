@@ -6,7 +6,7 @@ import gdb
 import gdb.printing
 import gdb.xmethod
 
-from . import expressions, frames, lanes, printers, wrappers
+from . import expressions, faults, frames, lanes, printers, wrappers
 
 
 class _ExpressionCommand(gdb.Command):
@@ -49,13 +49,13 @@ class Lanes(_ExpressionCommand):
             return "\n".join(lanes.across_the_warp(expression))
 
 
-def _add_hook(name: str, call: str) -> None:
-    """Define a gdb hook that runs `call` from `wrappers`, unless the user has one of that name."""
+def _add_hook(name: str, *calls: str) -> None:
+    """Define a gdb hook that makes calls into this package, unless the user has one of that name."""
     try:
         gdb.execute(f"show user {name}", to_string=True)
     except gdb.error:
-        module = f"__import__('sys').modules[{wrappers.__name__!r}]"
-        gdb.execute(f"define {name}\npython {module}.{call}\nend")
+        lines = (f"python __import__('sys').modules[{__package__!r}].{call}\n" for call in calls)
+        gdb.execute(f"define {name}\n{''.join(lines)}end")
 
 
 def register() -> None:
@@ -65,7 +65,14 @@ def register() -> None:
     printers.At()
     PyPrint("pyprint")
     Lanes("lanes")
+    faults.invite_checked_kernels()
     # Unlike a handler of the stop event, this hook may resume the program.
-    _add_hook("hook-stop", "after_stop()")
+    _add_hook("hook-stop", "wrappers.after_stop()", "faults.explain_stop()")
     for command in ("up", "down"):
-        _add_hook(f"hookpost-{command}", f"after_moving({command!r})")
+        _add_hook(f"hookpost-{command}", f"wrappers.after_moving({command!r})")
+    for listing in ("locals", "args"):
+        _add_hook(f"info hook-{listing}", "printers.set_listing(True)")
+        _add_hook(f"info hookpost-{listing}", "printers.set_listing(False)")
+    # A listing that fails or is interrupted does not run its second hook.
+    _add_hook("hook-print", "printers.set_listing(False)")
+    gdb.events.before_prompt.connect(lambda: printers.set_listing(False))

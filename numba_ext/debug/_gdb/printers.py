@@ -9,7 +9,11 @@ import gdb.printing
 import gdb.xmethod
 
 from . import frames, values
+from .array_text import column
 from .arrays import Array
+
+_FIRST_ITEMS = 4
+_is_listing = False
 
 
 def show(found: Any) -> str:
@@ -29,6 +33,23 @@ def summarise(found: Any) -> str:
     return found.summary() if isinstance(found, Array) else repr(found)
 
 
+def on_one_line(found: Any) -> str:
+    """Return a value in full if that fits a line, and else each array's type and first items."""
+    if type(found) is tuple:
+        return f"({', '.join(map(on_one_line, found))}{',' * (len(found) == 1)})"
+    if "\n" not in (text := show(found)) or not isinstance(found, Array):
+        return text
+    corner = (0,) * (found.ndim - 1)
+    first = [found[(*corner, index)] for index in range(found.shape[-1])[:_FIRST_ITEMS]]
+    return f"{found.summary()}: {', '.join(map(str.strip, column(first, found.dtype)))}, ..."
+
+
+def set_listing(is_listing: bool) -> None:
+    """Note whether `info locals` or `info args` is running, which gdb does not tell a printer."""
+    global _is_listing
+    _is_listing = is_listing
+
+
 def _is_in_backtrace() -> bool:
     return hasattr(gdb, "print_options") and bool(gdb.print_options().get("summary"))
 
@@ -41,7 +62,8 @@ class _Printer:
         try:
             if self._value.address is not None:
                 frames.require_reliable()
-            return (summarise if _is_in_backtrace() else show)(values.to_python(self._value))
+            form = summarise if _is_in_backtrace() else on_one_line if _is_listing else show
+            return form(values.to_python(self._value))
         except gdb.error as error:
             return f"<{error}>"
 

@@ -3,7 +3,7 @@
 Dynamo follows this code line by line. Other tracers run it, with fake tensors.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from numbers import Number
 from typing import Any, Self
 
@@ -44,6 +44,11 @@ class Launch:
         shape = (grid, block) if tasks is None else (tasks, block[0])
         key = *shape, configuration.named_stream, configuration.sharedmem
         return cls(dispatcher, key, tasks is not None, configuration)
+
+    @staticmethod
+    def untraced(function: Callable[..., str], *constants: Any) -> str:
+        """Have Dynamo call a function once, as it is, and take the result for a constant."""
+        return _call(function, *constants)
 
     def __call__(self, *args: Any, **kwargs: Any) -> None:
         if self.is_tracing((self.key, args, *kwargs.values())):
@@ -126,7 +131,12 @@ def _is_current(stream: Any) -> bool:
     return stream is None or (isinstance(stream, int) and stream == 0)
 
 
-# Dynamo runs these two as they are. They return only strings, which it never makes symbolic.
+# Dynamo runs these as they are. They return only strings, which it never makes symbolic.
+
+
+@torch.compiler.assume_constant_result
+def _call(function: Callable[..., str], *constants: Any) -> str:
+    return function(*constants)
 
 
 @torch.compiler.assume_constant_result

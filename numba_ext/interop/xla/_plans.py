@@ -89,7 +89,6 @@ def _require_plain(configuration: Any) -> None:
     dispatcher = configuration.dispatcher
     obstacles = {
         "a stream, since XLA chooses that": configuration.named_stream is not None,
-        "debug=True, since it could not raise its exceptions": dispatcher._options.debug,
         "extensions=, since no Python runs at the launch": dispatcher._options.extensions,
         "callbacks, since no Python runs at the launch": dispatcher._callbacks.get(
             configuration.key
@@ -129,6 +128,11 @@ def _choose(
         with _blaming(dispatcher._name, name):
             described.append(replacing(value, stand_in))
     kernel = kernel_for(dispatcher, described, configuration, args)
+    if cause := kernel.why_it_waits:
+        raise TypeError(
+            f"jax_call cannot launch {kernel.name} with {cause}, since it could not raise its "
+            "exceptions"
+        )
 
     # Only now, so that launches outside JAX share this kernel.
     for operand, array in arrays.items():

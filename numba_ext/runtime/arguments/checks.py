@@ -66,33 +66,46 @@ class Checks:
         self._apart = [_Region.of(items[number]) for number in assumptions.apart]
         self._written = [_Region.of(items[number]) for number in assumptions.written]
 
-    def variant_for(self, fields: Sequence[Any], blocks: int, block: Sequence[int]) -> Variant:
-        """Return the best variant for packed `fields`, the grid's size in x, and the block's."""
-        if self._best is Variant.GENERAL or blocks > MOST_BLOCKS or blocks * block[0] > SMALL:
-            return Variant.GENERAL
+    def judge(
+        self, fields: Sequence[Any], blocks: int, block: Sequence[int]
+    ) -> tuple[Variant, str]:
+        """Return the best variant for packed `fields`, the grid's size in x, and the block's.
+
+        With it comes what rules out a better one, for reports.
+        """
+        if self._best is Variant.GENERAL:
+            return Variant.GENERAL, ""
+        if blocks > MOST_BLOCKS or blocks * block[0] > SMALL:
+            return Variant.GENERAL, f"the grid had {blocks:,} blocks of {block[0]} threads along x"
         for number, lowest in self._lowest.items():
             # An argument handler may give a field as another type of the same size.
             field = fields[number]
             if not (isinstance(field, _INTEGERS) and lowest <= field <= SMALL):
-                return Variant.GENERAL
+                return Variant.GENERAL, f"{self._fields[number].name!r} was {field}"
         for region in self._compact:
             start, end = region.bytes_in(fields)
             if end - start > MOST_BYTES:
-                return Variant.GENERAL
+                return Variant.GENERAL, f"{self._name(region)!r} spanned {end - start:,} B"
         written = [(region, *region.bytes_in(fields)) for region in self._written]
         for region in self._apart:
             start, end = region.bytes_in(fields)
             for other, other_start, other_end in written:
                 is_shared = max(start, other_start) < min(end, other_end)
                 if is_shared and other != region:
-                    return Variant.SMALL
-        return self._best if self._is_aligned(fields, block) else self._unaligned
+                    return Variant.SMALL, f"{self._name(region)!r} overlapped {self._name(other)!r}"
+        cause = self._why_unaligned(fields, block)
+        return self._unaligned if cause else self._best, cause
 
-    def _is_aligned(self, fields: Sequence[Any], block: Sequence[int]) -> bool:
+    def _why_unaligned(self, fields: Sequence[Any], block: Sequence[int]) -> str:
         if self._needs_whole_warps and (block[0] % WARP or block[1] * block[2] > 1):
-            return False
-        pairs = ((fields[number], factor) for number, factor in self._factors)
-        return all(isinstance(x, _INTEGERS) and x % factor == 0 for x, factor in pairs)
+            return f"the block was {tuple(block)}"
+        for number, factor in self._factors:
+            if not (isinstance(fields[number], _INTEGERS) and fields[number] % factor == 0):
+                return f"{self._fields[number].name!r} was not a multiple of {factor}"
+        return ""
+
+    def _name(self, region: _Region) -> str:
+        return self._fields[region.data].name.rpartition(".")[0]
 
     def for_packer(self) -> bytes:
         """Return them as checks.c reads them, with offsets in the buffer for fields' numbers."""

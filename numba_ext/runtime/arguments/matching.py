@@ -14,7 +14,7 @@ import numpy as np
 from numba_ext._numba.api import NumbaError, Type, typeof, types
 from numba_ext._numba.constant_type import ConstantType
 from numba_ext._numba.signatures import blame as blame
-from numba_ext._numba.type_kinds import is_address, is_real
+from numba_ext._numba.type_kinds import is_address, is_real, spell
 from numba_ext.runtime.arguments.arrays import ArrayDescription
 
 _Candidate = TypeVar("_Candidate")
@@ -54,19 +54,6 @@ def type_of(resolved: Any, keeps_float32: bool = False) -> Type:
 
 def is_python_float(value: object) -> bool:
     return isinstance(value, float) and not isinstance(value, np.generic | enum.Enum)
-
-
-def spell(numba_type: Type) -> str:
-    """A type as a signature would write it."""
-    if isinstance(numba_type, types.BaseTuple):
-        return f"({', '.join(map(spell, numba_type))})"
-    if not isinstance(numba_type, types.Array):
-        return str(numba_type)
-    axes = [":"] * numba_type.ndim
-    if axes and numba_type.layout != "A":
-        axes[-1 if numba_type.layout == "C" else 0] = "::1"
-    prefix = "" if numba_type.mutable else "read-only "
-    return f"{prefix}{numba_type.dtype}[{', '.join(axes) or '()'}]"
 
 
 def fits(resolved: Any, wanted: Type) -> bool:

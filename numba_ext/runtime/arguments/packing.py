@@ -13,9 +13,9 @@ import numpy as np
 from numba_ext import _abi
 from numba_ext._numba.api import Type, types
 from numba_ext._numba.constant_type import ConstantType
-from numba_ext._numba.type_kinds import is_address
+from numba_ext._numba.type_kinds import is_address, spell
 from numba_ext.runtime.arguments.arrays import Array
-from numba_ext.runtime.arguments.matching import blame, spell
+from numba_ext.runtime.arguments.matching import blame
 
 Leaf = tuple[str, Type, Any]
 """An array or scalar, with the parameter that it belongs to and its declared type."""

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -255,3 +255,9 @@ def resolve(value: Any, keeps_own_types: bool = False) -> Any:
     if array and keeps_own_types and not isinstance(value, _BUILT_IN) and has_own_typing(value):
         array.own_type = typeof(value)
     return array or value
+
+
+def arrays_among(resolved: Iterable[Any]) -> list[Array]:
+    """Return the arrays among resolved values, at any depth of tuples."""
+    nested = (arrays_among(x) if isinstance(x, tuple) else [x] for x in resolved)
+    return [each for values in nested for each in values if isinstance(each, Array)]

@@ -129,7 +129,7 @@ def test_both_launch_paths_check_it(start, size, n, threads, has_whole_warps, ap
         expected = Variant.ALIGNED
     else:
         expected = Variant.DISJOINT if apart else Variant.SMALL
-    assert checks.variant_for(fields, 1, threads) is expected
+    assert checks.judge(fields, 1, threads)[0] is expected
     assert (
         _packer.check_buffer(checks.for_packer(), struct.pack("7qi", *fields), 1, threads)
         == expected

@@ -51,7 +51,7 @@ def test_values_lie_in_their_intervals_and_every_variant_agrees(seed, tmp_path):
 
     for launch in index_programs.launches(seed, 24):
         fields, expected = fields_of(launch.arguments), outcome(plain.run, launch)
-        best = checks.variant_for(fields, launch.blocks, (launch.threads, 1, 1))
+        best = checks.judge(fields, launch.blocks, (launch.threads, 1, 1))[0]
         seen.add(best)
         assert outcome(run_in_python, launch) == expected
         for variant in (each for each in variants if each >= best):

@@ -63,7 +63,7 @@ def test_both_launch_paths_choose_by_the_stated_rules(
     else:
         overlaps = size and max(low, other_low) < min(high, other_high)
         expected = Variant.SMALL if overlaps else Variant.DISJOINT
-    assert checks.variant_for(fields, blocks, (threads, 1, 1)) is expected
+    assert checks.judge(fields, blocks, (threads, 1, 1))[0] is expected
     buffer = struct.pack(f"i{len(fields) - 1}q", *fields)
     assert _packer.check_buffer(checks.for_packer(), buffer, blocks, (threads, 1, 1)) == expected
 

@@ -2,12 +2,12 @@
 
 from numba_ext._device.atomic_ptx import as_reduction, without_loop
 from numba_ext.compiler.passes.optimiser.graph import Graph
-from numba_ext.compiler.passes.optimiser.waiting import declared_access
+from numba_ext.compiler.passes.optimiser.waiting import declared_access, is_report
 
 
 def shorten_atomics(graph: Graph) -> None:
     used = {each for value in graph.values() for each in value.args}
-    for value in filter(declared_access, graph.values()):
+    for value in (x for x in graph.values() if declared_access(x) and not is_report(x)):
         text = value.data
         shorter = without_loop(text.name)
         shorter = shorter if value in used else as_reduction(shorter)

@@ -13,6 +13,7 @@ from numba_ext.compiler.passes.optimiser.waiting import (
     declared_access,
     is_atomic,
     is_load,
+    is_report,
     may_wait,
 )
 
@@ -138,7 +139,7 @@ def only_inspects(value: Value) -> bool:
 
 
 def synchronises(value: Value) -> bool:
-    if value.op != "other" or only_inspects(value):
+    if value.op != "other" or only_inspects(value) or is_report(value):
         return False
     is_streaming = declared_access(value) in (Access.LOAD, Access.STORE)
     return not (is_streaming or _MATHS.fullmatch(value.data.name))

@@ -32,6 +32,7 @@ from numba_ext.compiler.passes.optimiser.symbols import REFERENCE, Symbols
 from numba_ext.compiler.passes.optimiser.tables import table_spans
 from numba_ext.compiler.passes.optimiser.tile_sums import unroll_over_sums
 from numba_ext.compiler.passes.optimiser.variables import promote_variables
+from numba_ext.compiler.passes.optimiser.waiting import is_report
 from numba_ext.compiler.passes.optimiser.writing import Body, Nodes
 
 _COPIED_VALUES = 20_000
@@ -55,6 +56,8 @@ class Program:
             raise Unsupported("its parameters are not the fields of its arguments")
         self.graph, self._memory = self._prepared(self._entry)
         self._step_by_items()
+        if any(map(is_report, self.graph.values())):
+            self._equate_sizes()
         self._read_the_rest()
 
     def _prepared(self, reference: str) -> tuple[Graph, Memory]:
@@ -125,6 +128,13 @@ class Program:
                 data, index, stride = value.args
                 if stride in kinds and kinds[stride] == data.type == value.type:
                     value.op, value.args = "element", [data, index, integer(64, 1)]
+
+    def _equate_sizes(self) -> None:
+        """Take a vector's extent for its size, so that ``i < x.size`` proves ``x[i]`` in bounds."""
+        vectors = (item for item in self._arrays() if item.type.ndim == 1)
+        extents = {self._fields(x, "size")[0]: self._fields(x, "shape")[0] for x in vectors}
+        for value in self.graph.values():
+            value.args = [extents.get(each, each) for each in value.args]
 
     def _read_the_rest(self) -> None:
         """Prepare the functions that were not inlined now, so that writing cannot fail."""
@@ -215,6 +225,12 @@ class Program:
         return not self._memory.synchronises and self._memory.read <= checked
 
     # Writing
+
+    def hide_rare_lines(self) -> None:
+        """Put the copies of loops that hardly any thread takes on line 0, which means none."""
+        for graph, _ in self._graphs.values():
+            for value in (x for block in graph.blocks if block.is_rare for x in block.values):
+                value.place = value.place and value.place._replace(line=0)
 
     def module(self, assumptions: Assumptions, is_whole: bool) -> str:
         """Return one module of IR. `is_whole` says that no other code is linked with it."""

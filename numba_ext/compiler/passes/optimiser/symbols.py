@@ -13,6 +13,7 @@ from numba_ext._numba.llvm_modules import (
     is_for_debugger,
 )
 from numba_ext.compiler.passes.optimiser.graph import Place, Unsupported
+from numba_ext.compiler.sites import RECORD_SYMBOL
 
 REFERENCE = re.compile(r'@"[^"]*"')
 _STRING_OR_NODE = re.compile(r'"[^"]*"|!(\d+)')
@@ -84,7 +85,7 @@ class Symbols:
         """Whether a variable can carry something from one launch to the next."""
         return any(
             isinstance(each, ir.GlobalVariable)
-            and not each.name.startswith("llvm.")
+            and not each.name.startswith(("llvm.", RECORD_SYMBOL))
             and not (each.global_constant or each.addrspace == SHARED_SPACE or is_environment(each))
             for each, _ in self.globals.values()
         )

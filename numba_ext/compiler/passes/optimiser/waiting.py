@@ -21,6 +21,11 @@ def declared_access(value: Value) -> Access | None:
     return access_of(value.data.name) if value.op == "other" and value.data.is_assembly else None
 
 
+def is_report(value: Value) -> bool:
+    """Whether it belongs to a bounds check, and so does nothing in a launch that succeeds."""
+    return declared_access(value) is Access.REPORT
+
+
 def is_load(value: Value) -> bool:
     return value.op == "load" or declared_access(value) is Access.LOAD
 
@@ -40,7 +45,7 @@ def may_wait(header: Block) -> bool:
         return False
     reads, fixed = _reads(header, homes), _fixed(homes)
     counters = _counters(header, homes.keys() - fixed)
-    tests = {block: block.end.args[0] for block in blocks if block.end.args}
+    tests = {x: x.end.args[0] for x in blocks if x.end.args and not _is_check(x)}
 
     def counts(test: Value) -> bool:
         """As in ``while k < ends[row]``, which waits for nobody."""
@@ -61,10 +66,14 @@ def may_wait(header: Block) -> bool:
     return False
 
 
+def _is_check(block: Block) -> bool:
+    return any(is_report(value) for target in block.targets for value in target.values[-1:])
+
+
 def _keeps_loads_in_loop(value: Value) -> bool:
     """Whether it has an effect. Without one in its loop, NVVM never did read a flag again."""
     is_maths = value.op == "other" and value.data.name.startswith("__nv_")
-    return value.op in HAS_EFFECT and not is_maths
+    return value.op in HAS_EFFECT and not (is_maths or is_report(value))
 
 
 def _reads(header: Block, homes: Homes) -> dict[Value, Inputs]:

@@ -1,0 +1,1 @@
+"""`autotune`: timing a host function with each choice of its parameters, and keeping the best."""

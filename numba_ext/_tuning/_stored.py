@@ -1,0 +1,91 @@
+"""The times of a tuned function's combinations in the store, under its code, key and GPU model."""
+
+import inspect
+import json
+from collections.abc import Callable
+from types import CodeType, ModuleType
+from typing import Any
+
+from numba_ext._numba.api import global_compiler_lock
+from numba_ext._numba.callees import GpuDispatcher, with_nested
+from numba_ext._toolchain import identity, store
+from numba_ext._toolchain.store import Uncacheable
+from numba_ext.compiler.cache.fingerprint import Fingerprint
+
+Outcomes = list[float | str]
+"""For each combination, its time in seconds, or why it was skipped."""
+
+_PLAIN = (int, float, str, bytes, type(None))
+
+
+class Entry:
+    """`subject` has the combinations and the key, which may hold functions and kernels too.
+
+    The cache's fingerprint refuses host code that uses PyTorch, say. So it is given only the
+    kernels and other values that the function, and its package's functions, refer to by name.
+    """
+
+    def __init__(self, function: Callable[..., Any], subject: object, gpu: str) -> None:
+        self._name = function.__name__
+        self._package = str(function.__module__).partition(".")[0]
+        self._codes: set[CodeType] = set()
+        self._seen: set[int] = set()
+        self._parts: list[bytes | str] = ["tuning 1", gpu, identity.recalled()]
+        try:
+            with global_compiler_lock:
+                self._add((function, subject), is_needed=True)
+            self._key: bytes | None = store.digest(self._parts)
+        except Uncacheable as reason:
+            store.log.warning("the choice for %s is not stored: %s", self._name, reason)
+            self._key = None
+
+    def read(self) -> Outcomes | None:
+        found = self._key and store.read(self._key)
+        return json.loads(found[0]) if found else None
+
+    def write(self, outcomes: Outcomes, launched: set[CodeType]) -> None:
+        """Store them, unless a kernel could change and leave the key as it is."""
+        if self._key and (unknown := launched - self._codes):
+            reason = f"it does not refer to {unknown.pop().co_name} by name"
+            store.log.warning("the choice for %s is not stored: %s", self._name, reason)
+        elif self._key:
+            store.write(self._key, [json.dumps(outcomes).encode()])
+
+    def _add(self, value: Any, is_needed: bool = False) -> None:
+        if isinstance(value, _PLAIN):
+            self._parts.append(repr(value))
+        elif isinstance(value, tuple | list | dict):
+            self._parts.append(f"{len(value)} items")
+            for each in value.items() if isinstance(value, dict) else value:
+                self._add(each, is_needed)
+        elif isinstance(value, GpuDispatcher):
+            self._add_fingerprint(value)
+            self._parts.append(repr(getattr(value, "_options", None) and value._options.fma))
+        elif callable(value) and inspect.isfunction(function := inspect.unwrap(value)):
+            is_near = str(function.__module__).partition(".")[0] == self._package
+            if id(function) not in self._seen and (is_needed or is_near):
+                self._seen.add(id(function))
+                self._add_function(function)
+        elif type(value).__module__ == "torch":  # A dtype or a device
+            self._parts.append(type(value).__name__ if hasattr(value, "shape") else repr(value))
+        elif is_needed or type(value).__module__.startswith("numba_ext."):
+            self._add_fingerprint(value)
+
+    def _add_fingerprint(self, value: object) -> None:
+        fingerprint = Fingerprint(value)
+        self._codes.update(fingerprint.codes)
+        self._parts.append(fingerprint.digest)
+
+    def _add_function(self, function: Any) -> None:
+        codes = list(with_nested(function.__code__))
+        self._codes.update(codes)
+        for code in codes:
+            self._parts.append(code.co_code)
+            self._add([code.co_names, code.co_consts])
+        names = dict.fromkeys(name for code in codes for name in code.co_names)
+        named = [function.__globals__.get(name) for name in names]
+        named += inspect.getclosurevars(function).nonlocals.values()
+        modules = [x for x in named if isinstance(x, ModuleType)]
+        named += (vars(module).get(name) for module in modules for name in names)
+        for value in named, function.__defaults__, function.__kwdefaults__:
+            self._add(value)

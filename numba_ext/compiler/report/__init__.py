@@ -1,0 +1,1 @@
+"""What a compiled kernel uses and assumes, and what its author could improve."""

@@ -1,0 +1,130 @@
+"""Finding slow instructions in a kernel's final PTX, and the Python statements that they are from.
+
+Only the PTX tells what NVVM has folded, narrowed or kept in registers. A statement must also have
+asked for the thing, since libdevice uses float64 and local memory on paths that hardly ever run.
+"""
+
+import os
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from numba_ext._abi import items_of
+from numba_ext._binary.ptx import Ptx
+from numba_ext._numba.api import Type, types
+from numba_ext._numba.llvm_modules import is_for_debugger
+from numba_ext.compiler import pipeline
+from numba_ext.compiler.passes.source_names import subject_of
+from numba_ext.compiler.passes.statement_lines import FILE, Line, number_statements
+from numba_ext.compiler.pipeline import Build
+
+_LOCATION = re.compile(r"\s*\.loc\s+(\d+)\s+(\d+)")
+_LABEL = re.compile(r"([$\w]+):")
+_END = re.compile(r"\s*(@\S+\s+)?(?:bra(?:\.uni)?\s+([$\w]+)|ret|exit|trap);")
+_FLOAT64 = re.compile(r"\s*(add|sub|mul|fma|div|sqrt|rsqrt|rcp|min|max|setp)\.[\w.]*f64\s")
+_LOCAL = re.compile(r"\s*(ld|st)\.local\.")
+_DIVISION = re.compile(r"\s*(div|rem)\.[su]64\s")
+
+_KEEP_FLOAT32 = "Python's floats are float64: try keep_float32=True"
+_DROP_THE_CAST = "Look for a cast, a NumPy scalar or a table"
+
+
+class Hint(NamedTuple):
+    path: str
+    line: int
+    message: str
+
+    def __str__(self) -> str:
+        return f"{os.path.basename(self.path)}:{self.line}: {self.message}"
+
+
+def hints_for(build: Build) -> tuple[Hint, ...]:
+    """There are none for code that is not optimised, in which all is slow."""
+    draft = build.lowered.draft
+    if not build.options.optimises or any(map(is_for_debugger, draft.modules)):
+        return ()
+    numbered, lines = number_statements(draft)
+    lowered = pipeline.lower_again(numbered, build.lowered.variant)
+    ptx = Ptx(Build(build.title, lowered, build.options._replace(lineinfo=True), build.arch).ptx)
+    has_float64_data = _is_given_float64(draft.request.arguments)
+    remedy = _DROP_THE_CAST if build.options.keep_float32 else _KEEP_FLOAT32
+    hints, in_memory = set(), []
+    for text, line, block in _instructions(ptx, lines):
+        place = line.statement.path, line.statement.line
+        if _FLOAT64.match(text) and line.has_float64 and not has_float64_data:
+            hints.add(Hint(*place, f"float64 arithmetic, with no float64 data. {remedy}"))
+        elif _DIVISION.match(text) and block.is_in_loop():
+            message = "a 64-bit division in a loop. Use int32 data, or a constant divisor"
+            hints.add(Hint(*place, message))
+        elif _LOCAL.match(text) and (line.has_index or line.makes_local_array):
+            in_memory.append(line)
+    return tuple(sorted(hints.union(_local_arrays(in_memory, lines))))
+
+
+def _is_given_float64(arguments: tuple[Type, ...]) -> bool:
+    """Whether it was given float64. A number among narrower arrays is just a Python float."""
+    given = [item.type for item in items_of(arguments)]
+    data = [getattr(x, "dtype", x) for x in given if not isinstance(x, types.Number)]
+    is_narrow = any(str(x) in ("float16", "bfloat16", "float32", "complex64") for x in data)
+    return any(map(_has_float64, data if is_narrow else [*data, *given]))
+
+
+def _has_float64(kind: Type) -> bool:
+    if isinstance(kind, types.Record):
+        return any(_has_float64(member) for _, member in kind.members)
+    return getattr(kind, "dtype", kind) in (types.float64, types.complex128)
+
+
+def _local_arrays(in_memory: list[Line], lines: list[Line]) -> Iterator[Hint]:
+    """Point at where each array is made. A callee has its own name for one that it is given."""
+
+    def identity(line: Line) -> tuple[object, str]:
+        return line.function, subject_of(line.statement)
+
+    used = set(map(identity, in_memory))
+    made = [x for x in lines if x.makes_local_array and identity(x) in used]
+    for line in made or in_memory[:1]:
+        yield Hint(
+            line.statement.path,
+            line.statement.line,
+            f"the local array {subject_of(line.statement)!r} stayed in memory. Index it only with "
+            "constants, or in loops of a constant length, with nx.unroll if they are long",
+        )
+
+
+def _instructions(ptx: Ptx, lines: list[Line]) -> Iterator[tuple[str, Line, "_Block"]]:
+    """Yield each instruction that is from a Python statement, with that and with its block."""
+    ours = {number for number, path in ptx.files.items() if path.endswith(FILE)}
+    for function in (each for each in ptx.statements if each.kind == "function"):
+        found, labelled, line = [], dict[str, _Block](), None
+        block = _Block()
+        for text in function.body.splitlines():
+            if location := _LOCATION.match(text):
+                number = int(location[2]) * (location[1] in ours)
+                line = lines[number - 1] if number else None
+            elif label := _LABEL.match(text):
+                block = block.go_to(labelled.setdefault(label[1], _Block()))
+            elif end := _END.match(text):
+                if end[2]:
+                    block.go_to(labelled.setdefault(end[2], _Block()))
+                block = block.go_to(_Block()) if end[1] else _Block()
+            elif line:
+                found.append((text, line, block))
+        yield from found
+
+
+class _Block:
+    def __init__(self) -> None:
+        self._targets: list[_Block] = []
+
+    def go_to(self, target: "_Block") -> "_Block":
+        self._targets.append(target)
+        return target
+
+    def is_in_loop(self) -> bool:
+        seen, waiting = set(), list(self._targets)
+        while waiting:
+            if (block := waiting.pop()) not in seen:
+                seen.add(block)
+                waiting += block._targets
+        return self in seen
