@@ -29,7 +29,7 @@ class Several(Printed, Sequence[_Item]):
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:
-    """Yield each row, indented, with its cells in columns. A row's last cell may be of any width."""
+    """Yield each row, indented, with its cells in columns. Its last may be of any width."""
     count = max(map(len, rows), default=0)
     widths = [max((len(x[n]) for x in rows if n < len(x) - 1), default=0) for n in range(count)]
     for row in rows:

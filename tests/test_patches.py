@@ -47,6 +47,7 @@ for (number, key), (owner, value) in everything().items():
 print(json.dumps(changed))
 """
 IMPORT = "import numba_ext as nx\n"
+BUILT = Trigger.BUILD, Trigger.LOWERING
 COMPILE = "nx.compile(lambda x: None, 'void(int32)')"
 LONG_KERNEL = """
 exec("def kernel(x):" + "x[0] += 1;" * 200)
@@ -87,11 +88,12 @@ def listed(triggers):
         ("", []),
         ("[getattr(nx, name) for name in nx.__all__]", []),
         ("nx.jit(lambda: None)", [Trigger.KERNEL]),
-        (COMPILE, [Trigger.BUILD]),
-        (LONG_KERNEL, [Trigger.BUILD, Trigger.LONG_FUNCTION]),
-        (NESTED_FUNCTION, [Trigger.BUILD, Trigger.NESTED_FUNCTION]),
+        (COMPILE, [*BUILT]),
+        (LONG_KERNEL, [*BUILT, Trigger.LONG_FUNCTION]),
+        (NESTED_FUNCTION, [*BUILT, Trigger.NESTED_FUNCTION]),
         ("nx.Library.from_source('__device__ void f() {}')", [Trigger.LIBRARY]),
-        (BLOCK_ROUTINE, [Trigger.BUILD, Trigger.LIBRARY, Trigger.BLOCK_ROUTINE]),
+        (BLOCK_ROUTINE, [*BUILT, Trigger.LIBRARY, Trigger.BLOCK_ROUTINE]),
+        ("nx.autotune(n=[1])(lambda n: None)()", [Trigger.TUNING]),
         ("nx.install()", [Trigger.INSTALL]),
         ("nx.install(); nx.install(); nx.uninstall()", []),
     ],
@@ -104,6 +106,7 @@ def listed(triggers):
         "nested function",
         "library",
         "block routine",
+        "tuning",
         "install",
         "uninstall",
     ],

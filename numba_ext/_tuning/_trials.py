@@ -95,7 +95,8 @@ class Trials:
         self._events.append(stream.record(options=EventOptions(timing_enabled=True)))
 
     def _join(self) -> None:
-        for other in self._others if self._stream else ():
+        assert self._stream
+        for other in self._others:
             streams.make_wait(self._stream, other)
 
     def _before_launch(self, code: CodeType, stream: int, written: list[Array]) -> None:
@@ -154,7 +155,7 @@ def _allocate(size: int) -> int:
         return int(call(driver.cuMemAlloc, size))
     except LaunchError as error:
         raise Error(
-            f"autotune needs {size:,} B to keep a copy of an array that a kernel writes, and {error}. "
+            f"autotune needs {size:,} B for a copy of an array that is written, and {error}. "
             "Pass the parameters by hand, or tune with smaller arrays and a key= that they share."
         ) from None
 

@@ -59,11 +59,11 @@ def lower(request: Request) -> Lowered:
 
 
 @global_compiler_lock
-def lower_again(draft: Draft, variant: Variant) -> Lowered:
-    """Go on from the optimiser, with an edited copy of a draft. Its rare code gets no lines."""
+def lower_again(draft: Draft, variant: Variant, rare_line: int) -> Lowered:
+    """Go on from the optimiser, with a copy of a draft that has new lines."""
     optimisation.optimise(draft)
     if draft.program:
-        draft.program.hide_rare_lines()
+        draft.program.move_rare_code(rare_line)
     return _finish(draft, variant)
 
 

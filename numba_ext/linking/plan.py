@@ -47,7 +47,7 @@ class Plan:
 
     `externals` are the functions that the Python code calls and does not define.
 
-    Without `takes_cubins`, it links only what a later GPU can use too. `entry` is the kernel's name.
+    Without `takes_cubins`, it links only what a later GPU can use too. `entry` names a kernel.
     """
 
     def __init__(

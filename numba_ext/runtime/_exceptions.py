@@ -71,7 +71,7 @@ class Exceptions:
         return call(driver.cuLibraryGetGlobal, self._code.handle, symbol.encode())[0]
 
     def _tell_debugger(self, path: str, sites: tuple[Site, ...]) -> None:
-        """Have a failing thread stop, and give cuda-gdb the words for it. Only it can speak then."""
+        """Have a failing thread stop, and give cuda-gdb the words: Python is stopped too."""
         texts = [
             f"{(x.error or Error).__name__}: " + x.describe("\0number", "\0size") for x in sites
         ]

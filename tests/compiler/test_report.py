@@ -85,7 +85,7 @@ def test_what_it_writes_and_what_that_costs():
     assert (report.writes, report.may_write, report.assumptions) == (("pair[1]",), ("handed",), ())
     assert report.lost == (
         "the small variant: nx.compile gives code for any arguments",
-        "the disjoint variant: it hands the address of 'handed' to code that is not followed",
+        "the disjoint variant: other code gets the address of 'handed'",
     )
     assert "pair[1], perhaps handed" in repr(report)
     assert report._repr_html_().startswith("<pre>kernel((float32[::1], float32[::1]), ")
@@ -185,6 +185,15 @@ def test_a_hint_names_its_line(function, signature, guilty, words, options):
 )
 def test_no_hint_where_there_is_nothing_to_do(function, signature, options):
     assert nx.compile(function, signature, **options).report().hints == ()
+
+
+def test_the_copy_of_a_loop_that_hardly_any_thread_takes_gives_no_hint():
+    def sparse_row(bounds, out):
+        for j in range(bounds[0], bounds[1]):
+            out[j] = j // bounds[2]
+
+    compiled = nx.compile(sparse_row, "void(i4[::1], i4[::1])")
+    assert ("div.s64" in compiled.ptx, compiled.report().hints) == (True, ())
 
 
 def test_a_report_changes_no_code():

@@ -15,6 +15,7 @@ from numba_ext._toolchain.user_code import is_trusted
 from numba_ext.compiler.passes.draft import Draft
 
 FILE = "numba_ext_statements"
+_DIVISIONS = ("sdiv", "srem", "udiv", "urem")
 _UNITS, _FLAGS = "llvm.dbg.cu", "llvm.module.flags"
 
 
@@ -23,6 +24,7 @@ class Line(NamedTuple):
     function: Any
     """The code of the function that it was compiled in."""
     has_float64: bool
+    has_division: bool
     has_index: bool
     makes_local_array: bool
 
@@ -69,9 +71,10 @@ def _add_lines(module: ir.Module, python: Any, lines: list[Line]) -> dict[int, i
         operands = [each for instruction in made for each in (instruction, *instruction.operands)]
         statement: Any = statement_of(made[0])
         has_float64 = any("double" in str(each.type) for each in operands)
+        has_division = any(each.opname in _DIVISIONS for each in made)
         has_index = any(map(source_notes.indices_after, made))
         is_array = statement.operation == "call" and any(map(_is_local_array, operands))
-        lines.append(Line(statement, python.code, has_float64, has_index, is_array))
+        lines.append(Line(statement, python.code, has_float64, has_division, has_index, is_array))
         numbers[identity] = len(lines)
     return numbers
 

@@ -40,7 +40,7 @@ def name_stably(lowered: Lowered, entry: str, suffix: str = "") -> Lowered:
 
 
 def name_entry(lowered: Lowered, name: str) -> Lowered:
-    """Call a kernel `name`, which profilers show. Underscores follow if the code has that already."""
+    """Call a kernel `name`, which profilers show. Underscores follow if the code has that name."""
     (entry,) = entry_names([re.sub(r"^(?=\d|$|__nv)|\W", "_", name.strip("<>"))])
     while entry in RUN_TIME_FUNCTIONS or any(f'@"{entry}"' in x for x in lowered.modules):
         entry += "_"

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from numba_ext._abi import items_of
 from numba_ext._binary.ptx import Ptx
+from numba_ext._binary.ptx_flow import Instruction, instructions_of
 from numba_ext._numba.api import Type, types
 from numba_ext._numba.llvm_modules import is_for_debugger
 from numba_ext.compiler import pipeline
@@ -18,14 +19,12 @@ from numba_ext.compiler.passes.source_names import subject_of
 from numba_ext.compiler.passes.statement_lines import FILE, Line, number_statements
 from numba_ext.compiler.pipeline import Build
 
-_LOCATION = re.compile(r"\s*\.loc\s+(\d+)\s+(\d+)")
-_LABEL = re.compile(r"([$\w]+):")
-_END = re.compile(r"\s*(@\S+\s+)?(?:bra(?:\.uni)?\s+([$\w]+)|ret|exit|trap);")
 _FLOAT64 = re.compile(r"\s*(add|sub|mul|fma|div|sqrt|rsqrt|rcp|min|max|setp)\.[\w.]*f64\s")
 _LOCAL = re.compile(r"\s*(ld|st)\.local\.")
 _DIVISION = re.compile(r"\s*(div|rem)\.[su]64\s")
 
 _KEEP_FLOAT32 = "Python's floats are float64: try keep_float32=True"
+_NARROW = "Keep its operands in int32, or make the divisor an nx.Constant"
 _DROP_THE_CAST = "Look for a cast, a NumPy scalar or a table"
 
 
@@ -44,18 +43,17 @@ def hints_for(build: Build) -> tuple[Hint, ...]:
     if not build.options.optimises or any(map(is_for_debugger, draft.modules)):
         return ()
     numbered, lines = number_statements(draft)
-    lowered = pipeline.lower_again(numbered, build.lowered.variant)
+    lowered = pipeline.lower_again(numbered, build.lowered.variant, len(lines) + 1)
     ptx = Ptx(Build(build.title, lowered, build.options._replace(lineinfo=True), build.arch).ptx)
     has_float64_data = _is_given_float64(draft.request.arguments)
     remedy = _DROP_THE_CAST if build.options.keep_float32 else _KEEP_FLOAT32
     hints, in_memory = set(), []
-    for text, line, block in _instructions(ptx, lines):
-        place = line.statement.path, line.statement.line
+    for instruction, line in _from_statements(ptx, lines):
+        text, place = instruction.text, (line.statement.path, line.statement.line)
         if _FLOAT64.match(text) and line.has_float64 and not has_float64_data:
             hints.add(Hint(*place, f"float64 arithmetic, with no float64 data. {remedy}"))
-        elif _DIVISION.match(text) and block.is_in_loop():
-            message = "a 64-bit division in a loop. Use int32 data, or a constant divisor"
-            hints.add(Hint(*place, message))
+        elif _DIVISION.match(text) and instruction.block.is_in_loop():
+            hints.add(Hint(*place, f"a 64-bit division in a loop. {_NARROW}"))
         elif _LOCAL.match(text) and (line.has_index or line.makes_local_array):
             in_memory.append(line)
     return tuple(sorted(hints.union(_local_arrays(in_memory, lines))))
@@ -92,39 +90,24 @@ def _local_arrays(in_memory: list[Line], lines: list[Line]) -> Iterator[Hint]:
         )
 
 
-def _instructions(ptx: Ptx, lines: list[Line]) -> Iterator[tuple[str, Line, "_Block"]]:
-    """Yield each instruction that is from a Python statement, with that and with its block."""
+def _from_statements(ptx: Ptx, lines: list[Line]) -> Iterator[tuple[Instruction, Line]]:
+    """Yield the instructions that are from the user's statements, each with its own."""
     ours = {number for number, path in ptx.files.items() if path.endswith(FILE)}
-    for function in (each for each in ptx.statements if each.kind == "function"):
-        found, labelled, line = [], dict[str, _Block](), None
-        block = _Block()
-        for text in function.body.splitlines():
-            if location := _LOCATION.match(text):
-                number = int(location[2]) * (location[1] in ours)
-                line = lines[number - 1] if number else None
-            elif label := _LABEL.match(text):
-                block = block.go_to(labelled.setdefault(label[1], _Block()))
-            elif end := _END.match(text):
-                if end[2]:
-                    block.go_to(labelled.setdefault(end[2], _Block()))
-                block = block.go_to(_Block()) if end[1] else _Block()
-            elif line:
-                found.append((text, line, block))
-        yield from found
+    dividing = {x.statement[:2] for x in lines if x.has_division}
 
+    def line_of(instruction: Instruction) -> Line | None:
+        is_statement = instruction.file in ours and 0 < instruction.line <= len(lines)
+        return lines[instruction.line - 1] if is_statement else None
 
-class _Block:
-    def __init__(self) -> None:
-        self._targets: list[_Block] = []
-
-    def go_to(self, target: "_Block") -> "_Block":
-        self._targets.append(target)
-        return target
-
-    def is_in_loop(self) -> bool:
-        seen, waiting = set(), list(self._targets)
-        while waiting:
-            if (block := waiting.pop()) not in seen:
-                seen.add(block)
-                waiting += block._targets
-        return self in seen
+    instructions = instructions_of(ptx)
+    for number, instruction in enumerate(instructions):
+        line = line_of(instruction)
+        if not instruction.line and _DIVISION.match(instruction.text):
+            # NVVM drops a division's line. Take that of its result's use, or else of its operands.
+            sides = instructions[number:], reversed(instructions[:number])
+            after, before = (
+                line_of(next((x for x in side if x.line), instruction)) for side in sides
+            )
+            line = after if after and after.statement[:2] in dividing else before
+        if line:
+            yield instruction, line

@@ -71,7 +71,7 @@ class Report(Printed):
             yield f"the {best.name.lower()} variant: {cause}"
         if build.assumptions.is_small and self.may_write and not build.assumptions.apart:
             handed = _listed(self.may_write)
-            yield f"the disjoint variant: it hands the address of {handed} to code that is not followed"
+            yield f"the disjoint variant: other code gets the address of {handed}"
 
     def __repr__(self) -> str:
         rows = [

@@ -50,7 +50,7 @@ class Lanes(_ExpressionCommand):
 
 
 def _add_hook(name: str, *calls: str) -> None:
-    """Define a gdb hook that makes calls into this package, unless the user has one of that name."""
+    """Define a gdb hook that makes calls into this package, unless the user has that hook."""
     try:
         gdb.execute(f"show user {name}", to_string=True)
     except gdb.error:

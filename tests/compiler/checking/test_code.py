@@ -1,6 +1,7 @@
 """What bounds checks do to a kernel's code, and where the option is refused."""
 
 import re
+import sys
 
 import numpy as np
 import pytest
@@ -129,7 +130,7 @@ def test_the_variable_checks_an_unedited_script_and_the_cache_follows_its_lines(
     def run(blank_lines):
         script = tmp_path / "script.py"
         script.write_text("\n" * blank_lines + UNEDITED)
-        return tools.python(script, NUMBA_EXT_BOUNDSCHECK="1")
+        return tools.run(sys.executable, script, NUMBA_EXT_BOUNDSCHECK="1")
 
     first = run(0)
     assert first.startswith("False IndexError script.py:6, in kernel: index 3 is out of bounds")
@@ -161,4 +162,4 @@ except nx.Error as error:
 
 
 def test_a_callee_that_cannot_be_checked_is_not_passed_over():
-    assert "it calls early, which was compiled before numba_ext" in tools.python("-c", EARLY)
+    assert "it calls early, which was compiled before numba_ext" in tools.python(EARLY)

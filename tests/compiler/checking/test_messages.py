@@ -228,7 +228,7 @@ def asserts(x, i):
 
 def raises_a_class(x, i):
     if i == 4:
-        raise KeyboardInterrupt  # fails
+        raise OverflowError  # fails
 
 
 def reshapes(x, i):
@@ -258,7 +258,7 @@ exec(
     [
         (calls_one_that_refuses, refuses, Refused, ": not {four}"),
         (plain["asserts"], asserts, AssertionError, ": not four"),
-        (raises_a_class, raises_a_class, KeyboardInterrupt, ""),
+        (raises_a_class, raises_a_class, OverflowError, ""),
         (indexes_a_tuple, indexes_a_tuple, IndexError, ": tuple index out of range"),
         pytest.param(
             *(reshapes, reshapes, ValueError, ": total size of new array must be unchanged"),

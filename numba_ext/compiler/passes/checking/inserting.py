@@ -58,7 +58,7 @@ def _require_notes(title: str, module: ir.Module) -> None:
 
 
 class _Names:
-    """Stands in for llvmlite's scope, and gives every new value a name that Python's cannot have."""
+    """Stands in for llvmlite's scope, and gives each new value a name that no other has."""
 
     def __init__(self) -> None:
         self._numbers = itertools.count()
@@ -71,10 +71,10 @@ class _Checker:
     def __init__(self, helpers: Helpers, sites: list[Site]) -> None:
         self._helpers, self._sites = helpers, sites
         self._python: Any = source_notes.function_in(helpers.module)
-        self._is_users = bool(self._python) and not is_trusted(self._python.module)
+        home = getattr(self._python, "module", "numba")
+        self._is_users = not is_trusted(home)
         # Our own functions index only what they have made.
-        is_ours = self._python and self._python.module.partition(".")[0] == "numba_ext"
-        self._checks_indices = self._python and not is_ours
+        self._checks_indices = home.partition(".")[0] != "numba_ext"
 
     def edit(self, function: ir.Function) -> None:
         loops = _while_loops(function) if self._is_users else set()

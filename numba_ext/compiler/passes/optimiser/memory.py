@@ -76,6 +76,8 @@ class Memory:
 
     def _note(self, value: Value) -> None:
         op, args = value.op, value.args
+        if is_report(value):
+            return
         if op == "store":
             self.escaped |= self.origins_of(args[0])
             self.written |= self.origins_of(args[1]) or {UNKNOWN}

@@ -226,11 +226,11 @@ class Program:
 
     # Writing
 
-    def hide_rare_lines(self) -> None:
-        """Put the copies of loops that hardly any thread takes on line 0, which means none."""
+    def move_rare_code(self, line: int) -> None:
+        """Attribute the copies of loops that hardly any thread takes to one line."""
         for graph, _ in self._graphs.values():
             for value in (x for block in graph.blocks if block.is_rare for x in block.values):
-                value.place = value.place and value.place._replace(line=0)
+                value.place = value.place and value.place._replace(line=line)
 
     def module(self, assumptions: Assumptions, is_whole: bool) -> str:
         """Return one module of IR. `is_whole` says that no other code is linked with it."""
