@@ -293,3 +293,49 @@ def test_compute_sanitizer_names_the_line(tmp_path):
     assert re.search(
         r"Invalid __global__ write of size 4.*\n.* at .*overrun.*größe\.py:7\n", report
     )
+
+
+SCATTER = """\
+import torch
+from numba import cuda
+
+@cuda.jit
+def scatter(index, out):
+    t = cuda.threadIdx.x
+    tile = cuda.shared.array((3, 5), "int32")
+    tile[0, t % 5] = t % 5
+    cuda.syncthreads()
+    out[index[t]] += 1
+
+index = torch.arange(64, device="cuda")
+index[41] = 2**40
+try:
+    scatter[1, 64](index, torch.zeros(8, 8, device="cuda").flatten())
+    torch.cuda.synchronize()
+except IndexError as error:
+    print("Python has", error)
+"""
+
+
+def test_a_bad_index_in_one_lane_of_a_pytorch_script(tmp_path):
+    script = tmp_path / "scatter.py"
+    script.write_text(SCATTER)
+    message = (
+        f"scatter.py:10, in scatter: index {2**40} is out of bounds for axis 0 of 'out' with "
+        "size 64 (block (0, 0, 0), thread (41, 0, 0))"
+    )
+    commands = ["run", "info locals", "info args", "print tile", "kill"]
+    commands += "set environment NUMBA_EXT_BOUNDSCHECK=1", "run", "print t", "frame", "continue"
+    fault, variables, arguments, tile, _, _, stop, t, frame, end = debugger.answers(
+        commands, script
+    )
+    assert "Cuda Driver error" not in fault
+    assert "the thread in focus may be innocent" in fault
+    assert variables.splitlines()[1:] == ["tile = int32[3, 5] in shared: 0, 1, 2, 3, ..."]
+    assert arguments.splitlines()[0] == "index = int64[64] in global: 0, 1, 2, 3, ..."
+    assert len(arguments.splitlines()) == 2
+    assert "array([[" in tile
+    assert f"IndexError: {message}" in stop
+    assert t.endswith("= 41")
+    assert "scatter.py:10" in frame
+    assert f"Python has {message}" in end

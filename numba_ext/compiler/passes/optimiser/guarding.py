@@ -4,21 +4,18 @@ That is the start of a sparse row, as in ``for j in range(ptr[i], ptr[i + 1])``,
 Euclid's algorithm. The rare thread that fails the test takes a copy of the loop.
 """
 
-from typing import NamedTuple
-
 from numba_ext.compiler.assumptions import SMALL
+from numba_ext.compiler.passes.optimiser import copies
 from numba_ext.compiler.passes.optimiser.graph import (
     BOOLEAN,
     Block,
     Graph,
+    Place,
     Value,
-    copy_blocks,
     integer,
 )
 from numba_ext.compiler.passes.optimiser.intervals import Intervals
-from numba_ext.compiler.passes.optimiser.memory import synchronises
 from numba_ext.compiler.passes.optimiser.spans import whole
-from numba_ext.compiler.passes.optimiser.waiting import is_atomic
 
 _MOST_COPIED = 400
 _MOST_DEPTH = 4
@@ -27,28 +24,17 @@ _Limit = tuple[Value, int]
 """A value, and the highest that it may be. The lowest is 0."""
 
 
-class _Copy(NamedTuple):
-    loop: set[Block]
-    values: dict[Value, Value]
-    exits: list[Block]
-    """The block that the loop is left from, and its copy."""
-    join: Block
-
-
 def guard_loops(graph: Graph) -> None:
-    copies: list[_Copy] = []
+    made: list[copies.Copy] = []
     taken: set[Block] = set()
-    tests = ((block, x) for block in graph.blocks for x in block.values if x.op == "in_range")
-    counted_by = {test.args[2]: block for block, test in tests}
+    counted_by = copies.headers_by_trips(graph)
     for header, limits in reversed(_limits_by_loop(graph).items()):  # Inner loops come first.
         loop = header.loop()
-        exits = [(x, target) for x in loop for target in x.targets if target not in loop]
-        if len(exits) == 1 and taken.isdisjoint(loop) and _may_be_copied(loop, counted_by):
+        if taken.isdisjoint(loop) and copies.may_be_copied(loop, counted_by, _MOST_COPIED):
             taken |= loop
-            copies.append(_guard(header, loop, *exits[0], limits))
-    if copies:
-        graph.arrange()
-        _merge_results(graph, copies)
+            made.append(copies.copy_loop(header, loop, _test(limits, header.end.place)))
+    if made:
+        copies.merge_results(graph, made)
 
 
 def _limits_by_loop(graph: Graph) -> dict[Block, list[_Limit]]:
@@ -106,62 +92,10 @@ def _counter_in(index: Value, depth: int) -> Value:
     return index
 
 
-def _may_be_copied(loop: set[Block], counted_by: dict[Value, Block]) -> bool:
-    """`counted_by` has the header that tests each `trips`, and cannot take a phi in its place."""
-    values = [value for block in loop for value in block.values]
-    if any(counted_by[x] not in loop for x in values if x in counted_by):
-        return False
-    # Threads in different copies would not meet at the same barrier or shuffle.
-    return len(values) <= _MOST_COPIED and not any(
-        x.op in ("call", "alloca") or (synchronises(x) and not is_atomic(x)) for x in values
-    )
-
-
-def _guard(
-    header: Block, loop: set[Block], last: Block, after: Block, limits: list[_Limit]
-) -> _Copy:
-    """Enter the loop only if all `limits` hold, and otherwise a copy of it."""
-    before, place = header.parent, header.end.place
-    test, passed, failed, join = Block(), Block(), Block(), Block()
-    _redirect(before, header, test)
-    header.rename_source(before, passed)
-    _redirect(last, after, join)
-    after.rename_source(last, join)
-    join.jump(after, place)
-
-    values: dict[Value, Value] = {}
-    blocks = copy_blocks(loop, values, lambda own: own)
-    blocks[header].rename_source(passed, failed)
-    for block in blocks.values():
-        block.is_rare = True
-    passed.jump(header, place)
-    failed.jump(blocks[header], place)
-
-    passes = integer(1, 1)
+def _test(limits: list[_Limit], place: Place | None) -> list[Value]:
+    passes, values = integer(1, 1), list[Value]()
     for value, highest in limits:
         check = Value("icmp", BOOLEAN, [value, integer(value.bits, highest)], "ule", place)
         passes = Value("and", BOOLEAN, [passes, check], place=place)
-        test.values += check, passes
-    test.end, test.targets = Value("branch", None, [passes], place=place), [passed, failed]
-    return _Copy(loop, values, [last, blocks[last]], join)
-
-
-def _redirect(block: Block, old: Block, new: Block) -> None:
-    block.targets = [new if target is old else target for target in block.targets]
-
-
-def _merge_results(graph: Graph, copies: list[_Copy]) -> None:
-    """Give each use after a loop the value from whichever copy ran."""
-    homes = {value: copy for copy in copies for value in copy.values}
-    merged: dict[Value, Value] = {}
-    for block in graph.blocks:
-        for user in (*block.phis, *block.values, block.end):
-            for index, used in enumerate(user.args):
-                if (home := homes.get(used)) and block not in home.loop:
-                    if used not in merged:
-                        merged[used] = Value(
-                            "phi", used.type, [used, home.values[used]], home.exits
-                        )
-                    user.args[index] = merged[used]
-    for value, phi in merged.items():
-        homes[value].join.phis.append(phi)
+        values += check, passes
+    return values

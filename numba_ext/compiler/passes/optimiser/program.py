@@ -19,6 +19,11 @@ from numba_ext.compiler.passes.optimiser.extremes import share_terms
 from numba_ext.compiler.passes.optimiser.gathering import gather_loads, is_loader, is_vector_load
 from numba_ext.compiler.passes.optimiser.graph import Graph, Unsupported, Value, integer
 from numba_ext.compiler.passes.optimiser.guarding import guard_loops
+from numba_ext.compiler.passes.optimiser.held_arrays import (
+    unroll_over_checked_arrays,
+    unroll_over_sums,
+)
+from numba_ext.compiler.passes.optimiser.hoisting import hoist_checks
 from numba_ext.compiler.passes.optimiser.idioms import recognise_idioms
 from numba_ext.compiler.passes.optimiser.indices import index_parameters
 from numba_ext.compiler.passes.optimiser.inlining import inline_calls
@@ -30,7 +35,7 @@ from numba_ext.compiler.passes.optimiser.shared_arrays import wider_alignments
 from numba_ext.compiler.passes.optimiser.simplifying import simplify
 from numba_ext.compiler.passes.optimiser.symbols import REFERENCE, Symbols
 from numba_ext.compiler.passes.optimiser.tables import table_spans
-from numba_ext.compiler.passes.optimiser.tile_sums import unroll_over_sums
+from numba_ext.compiler.passes.optimiser.unrolling import close_switches
 from numba_ext.compiler.passes.optimiser.variables import promote_variables
 from numba_ext.compiler.passes.optimiser.waiting import is_report
 from numba_ext.compiler.passes.optimiser.writing import Body, Nodes
@@ -57,7 +62,7 @@ class Program:
         self.graph, self._memory = self._prepared(self._entry)
         self._step_by_items()
         if any(map(is_report, self.graph.values())):
-            self._equate_sizes()
+            self._cheapen_checks()
         self._read_the_rest()
 
     def _prepared(self, reference: str) -> tuple[Graph, Memory]:
@@ -129,12 +134,19 @@ class Program:
                 if stride in kinds and kinds[stride] == data.type == value.type:
                     value.op, value.args = "element", [data, index, integer(64, 1)]
 
-    def _equate_sizes(self) -> None:
-        """Take a vector's extent for its size, so that ``i < x.size`` proves ``x[i]`` in bounds."""
+    def _cheapen_checks(self) -> None:
+        # With a vector's extent for its size, `i < x.size` proves that `x[i]` is in bounds.
         vectors = (item for item in self._arrays() if item.type.ndim == 1)
         extents = {self._fields(x, "size")[0]: self._fields(x, "shape")[0] for x in vectors}
         for value in self.graph.values():
             value.args = [extents.get(each, each) for each in value.args]
+        close_switches(self.graph)
+        _tidy(self.graph)
+        self._memory = Memory(self.graph)
+        hoist_checks(self.graph, self.intervals(self._worth_assuming()))
+        unroll_over_checked_arrays(self.graph)
+        self._memory = Memory(self.graph)
+        self._graphs[self._entry] = self.graph, self._memory
 
     def _read_the_rest(self) -> None:
         """Prepare the functions that were not inlined now, so that writing cannot fail."""
@@ -174,6 +186,9 @@ class Program:
     @functools.cached_property
     def most_assumed(self) -> Assumptions:
         """All that is worth assuming of a launch."""
+        return self._worth_assuming()
+
+    def _worth_assuming(self) -> Assumptions:
         if self._symbols.has_state():
             return Assumptions()
         wanted, parameters = index_parameters(self.graph), self.graph.parameters

@@ -26,6 +26,12 @@ def is_report(value: Value) -> bool:
     return declared_access(value) is Access.REPORT
 
 
+def is_failure(block: Block) -> bool:
+    """Whether a failed check or a `raise` ends the thread there, and only one block leads to it."""
+    is_last = block.end.op == "unreachable" and len(block.sources) == 1
+    return is_last and any(map(is_report, block.values[-1:]))
+
+
 def is_load(value: Value) -> bool:
     return value.op == "load" or declared_access(value) is Access.LOAD
 

@@ -1,0 +1,82 @@
+"""Giving a loop a copy, for the rare thread that fails a test before it."""
+
+from typing import NamedTuple
+
+from numba_ext.compiler.passes.optimiser.graph import Block, Graph, Value, copy_blocks
+from numba_ext.compiler.passes.optimiser.memory import synchronises
+from numba_ext.compiler.passes.optimiser.waiting import is_atomic, is_failure
+
+
+class Copy(NamedTuple):
+    loop: set[Block]
+    values: dict[Value, Value]
+    exits: list[Block]
+    """The block that the loop is left from, and its copy."""
+    join: Block
+
+
+def headers_by_trips(graph: Graph) -> dict[Value, Block]:
+    """Return the header that tests each `trips`, and cannot take a phi in its place."""
+    tests = ((block, x) for block in graph.blocks for x in block.values if x.op == "in_range")
+    return {test.args[2]: block for block, test in tests}
+
+
+def may_be_copied(loop: set[Block], counted_by: dict[Value, Block], most_values: int) -> bool:
+    values = [value for block in loop for value in block.values]
+    if len(_exits(loop)) != 1 or any(counted_by[x] not in loop for x in values if x in counted_by):
+        return False
+    # Threads in different copies would not meet at the same barrier or shuffle.
+    return len(values) <= most_values and not any(
+        x.op in ("call", "alloca") or (synchronises(x) and not is_atomic(x)) for x in values
+    )
+
+
+def _exits(loop: set[Block]) -> list[tuple[Block, Block]]:
+    ways = ((block, target) for block in loop for target in block.targets)
+    return [(x, target) for x, target in ways if not (target in loop or is_failure(target))]
+
+
+def copy_loop(header: Block, loop: set[Block], test: list[Value]) -> Copy:
+    """Compute `test`, and enter the loop if its last value is true, and otherwise a copy of it."""
+    ((last, after),) = _exits(loop)
+    loop = loop | {target for block in loop for target in block.targets if is_failure(target)}
+    before, place = header.parent, header.end.place
+    testing, passed, failed, join = Block(), Block(), Block(), Block()
+    _redirect(before, header, testing)
+    header.rename_source(before, passed)
+    _redirect(last, after, join)
+    after.rename_source(last, join)
+    join.jump(after, place)
+
+    values: dict[Value, Value] = {}
+    blocks = copy_blocks(loop, values, lambda own: own)
+    blocks[header].rename_source(passed, failed)
+    for block in blocks.values():
+        block.is_rare = True
+    passed.jump(header, place)
+    failed.jump(blocks[header], place)
+    testing.values, testing.targets = test, [passed, failed]
+    testing.end = Value("branch", None, test[-1:], place=place)
+    return Copy(loop, values, [last, blocks[last]], join)
+
+
+def _redirect(block: Block, old: Block, new: Block) -> None:
+    block.targets = [new if target is old else target for target in block.targets]
+
+
+def merge_results(graph: Graph, copies: list[Copy]) -> None:
+    """Give each use after a loop the value from whichever copy ran."""
+    graph.arrange()
+    homes = {value: copy for copy in copies for value in copy.values}
+    merged: dict[Value, Value] = {}
+    for block in graph.blocks:
+        for user in (*block.phis, *block.values, block.end):
+            for index, used in enumerate(user.args):
+                if (home := homes.get(used)) and block not in home.loop:
+                    if used not in merged:
+                        merged[used] = Value(
+                            "phi", used.type, [used, home.values[used]], home.exits
+                        )
+                    user.args[index] = merged[used]
+    for value, phi in merged.items():
+        homes[value].join.phis.append(phi)
