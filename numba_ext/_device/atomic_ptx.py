@@ -81,13 +81,13 @@ def _suffix(form: Form, order: str) -> str:
 def _loop(form: Form, compute: str, is_ordered: bool) -> str:
     """`compute` makes `wanted` from `seen`. If they are equal, only an ordered one need write."""
     bits = f"b{form.number[-2:]}"
-    skip = "" if is_ordered else f"setp.eq.{bits} p, wanted, seen; @p bra DONE;"
+    skip = "" if is_ordered else f"setp.eq.{bits} p, wanted, seen; @p bra __nx_done;"
     text = f"""{{ .reg .pred p; .reg .{bits} seen, wanted, found;
         ld{_suffix(form, "relaxed")}.{bits} seen, [$1];
-        AGAIN: {{ {compute} }} {skip}
+        __nx_again: {{ {compute} }} {skip}
         atom{_suffix(form, form.order)}.cas.{bits} found, [$1], seen, wanted;
-        setp.ne.{bits} p, found, seen; mov.{bits} seen, found; @p bra AGAIN;
-        DONE: mov.{bits} $0, seen; }}"""
+        setp.ne.{bits} p, found, seen; mov.{bits} seen, found; @p bra __nx_again;
+        __nx_done: mov.{bits} $0, seen; }}"""
     return " ".join(text.split())
 
 

@@ -22,6 +22,9 @@ READ_DYNAMIC_SIZE = "mov.u32 $0, %dynamic_smem_size;"
 TILE_PREFIX = "__nx_mma_"
 """How the symbols of `mma.Tile` start. Each writes only the last array that it is given."""
 
+SORT_PREFIX = "__nx_block_sort_"
+"""How the symbols of `block.sort` start."""
+
 MAX_STATIC = 48 << 10
 """The bytes of shared memory that a kernel may declare."""
 

@@ -221,14 +221,20 @@ def run_pre_launch_callbacks(kernel: Any, configuration: ConfigurationBase, valu
             callback(kernel, configuration)
 
 
-def before_plain_launches(action: Callable[[CodeType, Any, tuple[Any, ...]], None]) -> None:
-    """Call `action` before each launch of numba-cuda's, with its code, stream and arguments."""
+def before_plain_launches(action: Callable[[CodeType | None, Any, tuple[Any, ...]], None]) -> None:
+    """Call `action` before each launch of numba-cuda's.
+
+    It gets the function's code, the stream, and the arguments with the captured arrays.
+    """
 
     def telling(launch: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(launch)
-        def tell_and_launch(kernel: Any, args: Any, launch_config: Any) -> Any:
-            action(kernel.py_func.__code__, launch_config.stream, args)
-            return launch(kernel, args, launch_config)
+        def tell_and_launch(
+            kernel: Any, args: Any, griddim: Any, blockdim: Any, stream: Any = 0, sharedmem: int = 0
+        ) -> Any:
+            code = getattr(getattr(kernel, "py_func", None), "__code__", None)
+            action(code, stream, (*args, *kernel.library.referenced_objects.values()))
+            return launch(kernel, args, griddim, blockdim, stream, sharedmem)
 
         return tell_and_launch
 

@@ -368,8 +368,8 @@ class Patch(enum.Enum):
         "It is the last step in making a plain kernel, which must get its block size and scratch",
     )
     PLAIN_LAUNCHES = (
-        "numba.cuda.dispatcher:CUDADispatcher",
-        "call",
+        "numba.cuda.dispatcher:_Kernel",
+        "launch",
         Trigger.TUNING,
         "A trial may launch plain kernels, whose arrays must be restored too",
     )

@@ -173,7 +173,7 @@ def _subject(lowering: Any, statement: Any, has_indices: bool) -> str:
         arrays = (x for x in operands if isinstance(lowering.typeof(x.name), types.Array))
         makes_array = isinstance(lowering.typeof(statement.target.name), types.Array)
         named = statement.target if makes_array else call.func
-        return _spelled(lowering.func_ir, next(arrays, named) if has_indices else named)
+        return _spelled(lowering.func_ir, next(arrays, statement.target) if has_indices else named)
     if has_indices and operation in _SUBSCRIPTS:
         return _spelled(lowering.func_ir, statement.value.value)
     is_store = isinstance(statement, numba_ir.setitem_types + numba_ir.staticsetitem_types)
@@ -185,7 +185,8 @@ def _spelled(function_ir: Any, variable: Any, depth: int = 0) -> str:
     name, code = variable.name.partition(".")[0], function_ir.func_id.code
     if name in code.co_varnames or name in code.co_cellvars or depth > _DEEPEST_NAME:
         return name
-    source, *_ = function_ir._definitions.get(variable.name) or [None]
+    sources = function_ir._definitions.get(variable.name, ())
+    source = sources[0] if len(sources) == 1 else None
     if isinstance(source, numba_ir.var_types):
         return _spelled(function_ir, source, depth + 1)
     if isinstance(source, numba_ir.global_types + numba_ir.freevar_types):

@@ -2,11 +2,12 @@
 
 import contextlib
 import functools
+import inspect
 import itertools
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Protocol, TypeVar, cast
 
-from numba_ext._errors import LaunchError
+from numba_ext._errors import LaunchError, past_limit
 from numba_ext._numba.api import IN_SIMULATOR
 from numba_ext._tables import Several
 from numba_ext._tuning._keys import Keys
@@ -53,7 +54,7 @@ def autotune(
         raise ValueError(f"autotune tries at most {_MOST_COMBINATIONS:,} combinations")
 
     def decorate(function: Callable[..., _Result]) -> Tuned[_Result]:
-        if hasattr(function, "forall") or not callable(function):
+        if hasattr(function, "forall") or not hasattr(inspect.unwrap(function), "__code__"):
             raise TypeError(
                 f"autotune takes a host function that launches kernels, got {function!r}"
             )
@@ -95,6 +96,7 @@ class _Tuner:
         self.recent: dict[object, dict[str, Any]] = {}
         """The choices by `Keys.exact`, which spares a call all the rest."""
         self._tunings: dict[tuple[str, _Key], Tuning] = {}
+        self._entries: dict[tuple[str, _Key], Any] = {}
 
         def number_of_choice(key: _Key, left: tuple[str, ...]) -> str:
             tuning = self._known(key, left)
@@ -153,14 +155,18 @@ class _Tuner:
     def _entry(self, key: _Key, left: tuple[str, ...]) -> Any:
         from numba_ext._tuning._stored import Entry
 
-        return Entry(self._function, (key, [(x, self._choices[x]) for x in left]), _gpu_model())
+        # Only once, since trials may fill a cache of kernels that the function refers to.
+        if (gpu := _gpu_model(), key) not in self._entries:
+            subject = key, [(name, self._choices[name]) for name in left]
+            self._entries[gpu, key] = Entry(self._function, subject, gpu)
+        return self._entries[gpu, key]
 
     def _remember(self, key: _Key, left: tuple[str, ...], outcomes: list[float | str]) -> Tuning:
         name = self._function.__name__
         tuning = Tuning(name, dict(key), list(zip(self._combinations(left), outcomes, strict=True)))
         if not tuning.times:
             reasons = "".join(f"\n  {spelled(choice)}: {why}" for choice, why in tuning.skipped)
-            raise LaunchError(f"every combination for {name} passes a limit:{reasons}")
+            raise past_limit(LaunchError(f"every combination for {name} passes a limit:{reasons}"))
         self._tunings[_gpu_model(), key] = tuning
         return tuning
 

@@ -3,10 +3,12 @@
 import enum
 import inspect
 import operator
+import sys
 from collections.abc import Callable
 from typing import Any
 
 from numba_ext._numba.constant_type import constant_parameters
+from numba_ext.runtime import tracers
 
 _SETTINGS = (bool, str, type(None), enum.Enum)
 """These have few values, and select code. Numbers count only if they are marked as constants."""
@@ -31,6 +33,8 @@ class Keys:
         self._positional = tuple(n for n, x in parameters.items() if x.kind < x.VAR_POSITIONAL)
         self._constants = (*constant_parameters(inspect.unwrap(function)), *tuned)
         self._places = [n for n, name in enumerate(self._positional) if name in self._constants]
+        self._tuned_places = [n for n, name in enumerate(self._positional) if name in tuned]
+        self._first_tuned = min(self._tuned_places, default=sys.maxsize)
         self._defaults = {
             n: x.default
             for n, x in parameters.items()
@@ -42,8 +46,7 @@ class Keys:
         if self._custom is None:
             facts = [_readers.get(type(x), _read_new_type)(x) for x in args]
         else:
-            given = {n: x for n, x in kwargs.items() if n not in self._tuned} if kwargs else kwargs
-            facts = [self._custom(*args, **given), len(args)]
+            facts = [self._ask_custom(args, kwargs), len(args)]
         for place in self._places:
             facts += args[place : place + 1]
         for name, x in kwargs.items():
@@ -52,6 +55,13 @@ class Keys:
         return tuple(facts)
 
     # Dynamo follows the rest, so it keeps to plain Python.
+
+    def _ask_custom(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if kwargs:
+            kwargs = {name: x for name, x in kwargs.items() if name not in self._tuned}
+        if len(args) > self._first_tuned:
+            args = tuple([x for n, x in enumerate(args) if n not in self._tuned_places])
+        return self._custom(*args, **kwargs)
 
     def by_hand(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         """Return the tuned parameters that a call gives."""
@@ -62,8 +72,7 @@ class Keys:
         """Return the names and values that tell one call's choice from another's."""
         by_hand = self.by_hand(args, kwargs)
         if self._custom is not None:
-            given = {name: x for name, x in kwargs.items() if name not in by_hand}
-            named = {"key": self._custom(*args, **given), **by_hand}
+            named = {"key": self._ask_custom(args, kwargs), **by_hand}
             return tuple([(name, _fixed(x)) for name, x in named.items()])
         named = {**self._defaults, **dict(zip(self._positional, args, strict=False)), **kwargs}
         named["*"] = args[len(self._positional) :]
@@ -113,6 +122,8 @@ def _arrays_in(value: Any) -> str:
 
 def _rounded_up(extent: Any) -> int:
     """By comparisons, so that a traced graph with a symbolic extent serves that whole range."""
+    if tracers.TracedLaunch and tracers.TracedLaunch.must_stay_open(extent):
+        return 0  # No tuned key has that.
     power = 1
     while power < extent:
         power *= 2

@@ -30,7 +30,7 @@ class Untimed(NamedTuple):
 
 def search(
     title: str, actions: Sequence[Callable[[], Any]]
-) -> tuple[Outcomes, set[CodeType]] | Untimed:
+) -> tuple[Outcomes, set[CodeType | None]] | Untimed:
     """Return the outcomes, and the code of the kernels that were launched."""
     with _lock, contextlib.closing(Trials()) as trials:
         tell = _progress(title)
@@ -41,7 +41,8 @@ def search(
             try:
                 result = trials.try_out(action)
             except Exception as error:
-                if not is_past_limit(error):
+                # What it has put in a graph so far cannot be taken out.
+                if trials.is_captured or not is_past_limit(error):
                     raise
                 skipped[number] = " ".join(str(error).split())
                 continue

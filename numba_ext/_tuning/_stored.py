@@ -1,10 +1,13 @@
 """The times of a tuned function's combinations in the store, under its code, key and GPU model."""
 
+import contextlib
 import inspect
 import json
 from collections.abc import Callable
 from types import CodeType, ModuleType
 from typing import Any
+
+import numpy as np
 
 from numba_ext._numba.api import global_compiler_lock
 from numba_ext._numba.callees import GpuDispatcher, with_nested
@@ -29,7 +32,7 @@ class Entry:
         self._name = function.__name__
         self._package = str(function.__module__).partition(".")[0]
         self._codes: set[CodeType] = set()
-        self._seen: set[int] = set()
+        self._seen: dict[int, object] = {}
         self._parts: list[bytes | str] = ["tuning 1", gpu, identity.recalled()]
         try:
             with global_compiler_lock:
@@ -43,10 +46,10 @@ class Entry:
         found = self._key and store.read(self._key)
         return json.loads(found[0]) if found else None
 
-    def write(self, outcomes: Outcomes, launched: set[CodeType]) -> None:
+    def write(self, outcomes: Outcomes, launched: set[CodeType | None]) -> None:
         """Store them, unless a kernel could change and leave the key as it is."""
         if self._key and (unknown := launched - self._codes):
-            reason = f"it does not refer to {unknown.pop().co_name} by name"
+            reason = f"it does not refer to {getattr(unknown.pop(), 'co_name', 'a kernel')} by name"
             store.log.warning("the choice for %s is not stored: %s", self._name, reason)
         elif self._key:
             store.write(self._key, [json.dumps(outcomes).encode()])
@@ -54,22 +57,28 @@ class Entry:
     def _add(self, value: Any, is_needed: bool = False) -> None:
         if isinstance(value, _PLAIN):
             self._parts.append(repr(value))
+        elif id(value) in self._seen:
+            self._parts.append(f"again {list(self._seen).index(id(value))}")
         elif isinstance(value, tuple | list | dict):
+            if not isinstance(value, tuple):  # Only these can hold themselves.
+                self._seen[id(value)] = value
             self._parts.append(f"{len(value)} items")
             for each in value.items() if isinstance(value, dict) else value:
                 self._add(each, is_needed)
         elif isinstance(value, GpuDispatcher):
             self._add_fingerprint(value)
             self._parts.append(repr(getattr(value, "_options", None) and value._options.fma))
-        elif callable(value) and inspect.isfunction(function := inspect.unwrap(value)):
-            is_near = str(function.__module__).partition(".")[0] == self._package
-            if id(function) not in self._seen and (is_needed or is_near):
-                self._seen.add(id(function))
+        elif callable(value) and inspect.isfunction(function := _unwrapped(value)):
+            if is_needed or str(function.__module__).partition(".")[0] == self._package:
+                self._seen[id(value)] = value
                 self._add_function(function)
-        elif type(value).__module__ == "torch":  # A dtype or a device
+        elif type(value).__module__ == "torch":  # A tensor, a dtype or a device
             self._parts.append(type(value).__name__ if hasattr(value, "shape") else repr(value))
-        elif is_needed or type(value).__module__.startswith("numba_ext."):
+        elif is_needed:
             self._add_fingerprint(value)
+        elif not isinstance(value, ModuleType | np.ndarray):  # An array is data, not code.
+            with contextlib.suppress(Uncacheable):
+                self._add_fingerprint(value)
 
     def _add_fingerprint(self, value: object) -> None:
         fingerprint = Fingerprint(value)
@@ -81,11 +90,24 @@ class Entry:
         self._codes.update(codes)
         for code in codes:
             self._parts.append(code.co_code)
-            self._add([code.co_names, code.co_consts])
+            self._add((code.co_names, tuple(x for x in code.co_consts if not inspect.iscode(x))))
         names = dict.fromkeys(name for code in codes for name in code.co_names)
         named = [function.__globals__.get(name) for name in names]
-        named += inspect.getclosurevars(function).nonlocals.values()
+        for cell in function.__closure__ or ():
+            with contextlib.suppress(ValueError):  # It has not been assigned yet.
+                named.append(cell.cell_contents)
         modules = [x for x in named if isinstance(x, ModuleType)]
-        named += (vars(module).get(name) for module in modules for name in names)
+        named += (
+            vars(x)[name] for x in modules if not _is_ours(x) for name in names if name in vars(x)
+        )
         for value in named, function.__defaults__, function.__kwdefaults__:
             self._add(value)
+
+
+def _unwrapped(function: Any) -> Any:
+    return inspect.unwrap(getattr(function, "__func__", function))
+
+
+def _is_ours(module: ModuleType) -> bool:
+    """The toolchain's identity stands for these, whose names appear only as they are used."""
+    return module.__name__.partition(".")[0] in ("numba_ext", "numba")

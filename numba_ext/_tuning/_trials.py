@@ -18,6 +18,7 @@ from numba_ext.runtime import contexts, streams, watching
 from numba_ext.runtime.arguments import readers
 from numba_ext.runtime.arguments.arrays import Array
 from numba_ext.runtime.contexts import call
+from numba_ext.runtime.watching import Launched
 
 _LONGEST_DELAY = 0.02
 _DELAY = b"""
@@ -37,12 +38,13 @@ class Trials:
 
     def __init__(self) -> None:
         before_plain_launches(_tell_of_plain_launch)
-        self.launched: set[CodeType] = set()
+        self.launched: set[CodeType | None] = set()
         self.is_captured = False
-        self._stream: int | None = None
-        self._others: set[int] = set()
-        self._saved: dict[tuple[int, int], tuple[Array, Any]] = {}
-        """By its bytes, each array that this run may have written, with a copy from before."""
+        self._first: Launched | None = None
+        self._others: dict[int, Launched] = {}
+        """A launch of this run on each other stream. Holding it keeps the stream alive."""
+        self._saved: dict[object, tuple[Array, Any]] = {}
+        """Each array that this run may have written, with a copy from before."""
         self._buffers: list[tuple[int, int]] = []
         """The size and address of each place on the GPU for those copies, in the order of use."""
         self._used_buffers = 0
@@ -63,7 +65,7 @@ class Trials:
             self._undo()
 
     def seconds(self, action: Callable[[], Any]) -> float:
-        if self._stream is None:
+        if self._first is None:
             # XLA launches on a stream of its own, and JAX's arrays never change.
             start = time.perf_counter()
             sys.modules["jax"].block_until_ready(action())
@@ -94,30 +96,36 @@ class Trials:
         stream = contexts.current().stream(self._stream)
         self._events.append(stream.record(options=EventOptions(timing_enabled=True)))
 
-    def _join(self) -> None:
-        assert self._stream
-        for other in self._others:
-            streams.make_wait(self._stream, other)
+    @property
+    def _stream(self) -> int:
+        assert self._first
+        return _handle_of(self._first)
 
-    def _before_launch(self, code: CodeType, stream: int, written: list[Array]) -> None:
-        self.launched.add(code)
-        self.is_captured |= streams.capture_id(stream) is not None
+    def _join(self) -> None:
+        for other in self._others.values():
+            streams.make_wait(self._stream, _handle_of(other))
+
+    def _before_launch(self, launched: Launched) -> None:
+        self.launched.add(launched.code)
+        self.is_captured |= streams.capture_id(launched.stream) is not None
         if self.is_captured:
             return
-        self._stream = self._stream or stream
-        self._others |= {stream} - {self._stream}
-        new = {x.byte_bounds(): x for x in written if x.size and not x.readonly}
-        if new := {bounds: x for bounds, x in new.items() if bounds not in self._saved}:
+        self._first = self._first or launched._replace(written=[])
+        if is_elsewhere := launched.stream != self._stream:
+            self._others[launched.stream] = launched
+        written = (x for x in launched.written if x.size and not x.readonly)
+        places = {(x.address, x.shape, x.strides, x.itemsize): x for x in written}
+        if new := {place: x for place, x in places.items() if place not in self._saved}:
             self._join()
             is_timed = bool(self._events)
             if is_timed:
                 self._mark()
-            for bounds, array in new.items():
-                self._saved[bounds] = array, self._copy_of(array, *bounds)
+            for place, array in new.items():
+                self._saved[place] = array, self._copy_of(array, *array.byte_bounds())
             if is_timed:
                 self._mark()
-        if stream != self._stream:
-            streams.make_wait(stream, self._stream)
+        if is_elsewhere:
+            streams.make_wait(launched.stream, self._stream)
 
     def _copy_of(self, array: Array, start: int, end: int) -> Any:
         if array.host is not None:
@@ -127,9 +135,8 @@ class Trials:
         size, address = self._buffers[self._used_buffers]
         if size < end - start:
             self._buffers[self._used_buffers] = 0, 0
-            with streams.sparing_captures():
-                driver.cuMemFree(address)
-                address = _allocate(end - start)
+            driver.cuMemFree(address)
+            address = _allocate(end - start)
             self._buffers[self._used_buffers] = end - start, address
         self._used_buffers += 1
         call(driver.cuMemcpyAsync, address, start, end - start, self._stream)
@@ -137,16 +144,23 @@ class Trials:
 
     def _undo(self) -> None:
         saved, self._saved, self._used_buffers = self._saved, {}, 0
-        if self.is_captured or self._stream is None:
+        if self.is_captured or self._first is None:
             return
-        self._join()
-        # The latest first, since arrays may overlap.
-        for (start, end), (array, copy) in reversed(saved.items()):
+        # The function may have left work on any stream, and closed that since.
+        call(driver.cuCtxSynchronize)
+        self._others.clear()
+        for array, copy in reversed(saved.values()):  # The latest first, since they may overlap.
             if array.host is None:
-                call(driver.cuMemcpyAsync, start, copy, end - start, self._stream)
+                start, end = array.byte_bounds()
+                call(driver.cuMemcpyAsync, start, copy, end - start, streams.LEGACY)
             elif array.host.flags.writeable:
                 array.host[...] = copy
-        call(driver.cuStreamSynchronize, self._stream)  # Only then may a temporary array go.
+        call(driver.cuCtxSynchronize)  # Only then may a temporary array go.
+
+
+def _handle_of(launched: Launched) -> int:
+    """Raises ValueError if the function has closed its stream."""
+    return streams.handle_of(launched.named_stream) or launched.stream
 
 
 def _allocate(size: int) -> int:
@@ -165,11 +179,11 @@ def _delay_kernel() -> Any:
     return ObjectCode.from_ptx(_DELAY).get_kernel("numba_ext_tuning_delay")
 
 
-def _tell_of_plain_launch(code: CodeType, stream: Any, args: tuple[Any, ...]) -> None:
+def _tell_of_plain_launch(code: CodeType | None, stream: Any, args: tuple[Any, ...]) -> None:
     """What a kernel of numba-cuda's writes is not known, so every array counts."""
     if watcher := watching.watcher.get():
         arrays = []
         for value in args:
             with contextlib.suppress(TypeError, OverflowError):  # Its own launch will judge it.
                 arrays += readers.arrays_among([readers.resolve(value)])
-        watcher(code, streams.handle_of(stream) or streams.DEFAULT, arrays)
+        watcher(Launched(code, streams.handle_of(stream) or streams.DEFAULT, stream, arrays))

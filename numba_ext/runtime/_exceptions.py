@@ -4,7 +4,7 @@ import contextlib
 import json
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -34,19 +34,20 @@ class Exceptions:
             if path := os.environ.get(_DEBUGGERS_FILE):
                 self._tell_debugger(path, self._sites)
 
-    @contextlib.contextmanager
-    def raised(self, stream: Stream) -> Iterator[None]:
-        """Wrap a launch."""
+    def launch_and_raise(self, launch: Callable[[], None], stream: Stream) -> None:
         with self._lock:
             if self._sites is None:
                 call(driver.cuMemsetD32Async, self._of_numba("errcode"), 0, 1, stream.handle)
-                yield
+                launch()
                 error = self._numbas_error(stream)
             else:
                 blank = self._blank.ctypes.data, RECORD.itemsize
                 call(driver.cuMemcpyHtoDAsync, self._record, *blank, stream.handle)
-                yield
+                launch()
                 error = error_in(_read(self._record, RECORD, stream), self._sites)
+                if error is not None:  # A debugger would take it for the cause of a later stop.
+                    call(driver.cuMemsetD32Async, self._record, 0, 1, stream.handle)
+                    stream.sync()
         if error is not None:
             raise error
 
@@ -92,7 +93,9 @@ def error_in(record: Any, sites: tuple[Site, ...]) -> BaseException | None:
         site = sites[number - RAISED_WITHIN - 1]._replace(place=site.place)
     block, thread = (tuple(record[name].tolist()) for name in ("block", "thread"))
     what = site.describe(number if site.is_signed else number % 2**64, record["size"])
-    return (site.error or Error)(f"{what} (block {block}, thread {thread})", *site.arguments[1:])
+    error = (site.error or Error)(*site.arguments)  # A user's class may take no message.
+    error.args = f"{what} (block {block}, thread {thread})", *site.arguments[1:]
+    return error
 
 
 def _read(address: Any, dtype: Any, stream: Stream) -> Any:

@@ -150,7 +150,8 @@ class Launch(Fitting):
         borrows = (lenders or self._context.in_flight) and not is_captured
         lent = [hand_over(self._handle) for hand_over in lenders] if borrows else []
         if watcher := watching.watcher.get():
-            watcher(kernel.py_func.__code__, self._handle, self._may_write())
+            code, named = kernel.py_func.__code__, self._configuration.named_stream
+            watcher(watching.Launched(code, self._handle, named, self._may_write()))
         try:
             for transfer in transfers:
                 transfer.copy_in(self._context, stream)
@@ -193,12 +194,17 @@ class Launch(Fitting):
         self.settle_variant(fields, self._stream)  # Only now do host arrays have addresses.
         if is_captured:
             self._context.never_unloaded.add(self.loaded)
-        exceptions = self.loaded.exceptions
-        with exceptions.raised(self._stream) if exceptions else contextlib.nullcontext():
+
+        def launch() -> None:
             try:
                 core.launch(self._stream, self.config, self.loaded.kernel, *fields)
             except Exception as error:  # cuda.core's error classes are private.
                 raise LaunchError(f"the driver refused {self._kernel.name}: {error}") from error
+
+        if self.loaded.exceptions:
+            self.loaded.exceptions.launch_and_raise(launch, self._stream)
+        else:
+            launch()
         for other in foreign:
             streams.make_wait(other, self._handle)
 

@@ -5,13 +5,24 @@ import threading
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from types import CodeType
+from typing import NamedTuple
 
 from numba_ext.runtime import tracers
 from numba_ext.runtime.arguments.arrays import Array
 
-Watcher = Callable[[CodeType, int, list[Array]], None]
-"""Is told, just before a launch, its kernel's code, its stream and the arrays that it may write."""
 
+class Launched(NamedTuple):
+    """What a watcher is told, just before a launch."""
+
+    code: CodeType | None
+    """That of the kernel's function. A kernel from numba-cuda's own cache has none."""
+    stream: int
+    named_stream: object
+    written: list[Array]
+    """The arrays that it may write."""
+
+
+Watcher = Callable[[Launched], None]
 watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
 watchers: list[Watcher] = []
 """Those of all threads. While there is one, no launch may leave a plan."""

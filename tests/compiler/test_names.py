@@ -73,8 +73,10 @@ def test_linked_code_keeps_its_own_symbol(what, lto):
 @pytest.mark.parametrize("what", CLASHES)
 def test_such_a_kernel_runs_and_comes_from_the_cache(what, empty_cache):
     x = cuda.to_device(np.ones(1, np.int32))
-    for _ in range(2):
-        nx.jit(clashing(what), cache=True)[1, 1](x)
+    for is_hit in False, True:
+        kernel = nx.jit(clashing(what), cache=True)
+        kernel[1, 1](x)
+        assert bool(kernel.stats.cache_hits) == is_hit
     assert x[0] == 4
 
 

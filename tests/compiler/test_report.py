@@ -153,9 +153,9 @@ def divides(x, out):
 @pytest.mark.parametrize(
     ("function", "signature", "guilty", "words"),
     [
-        (scales, FLOATS, halved.py_func, "try keep_float32=True"),
+        (scales, FLOATS, halved.py_func, "Try keep_float32=True"),
         (scales_by_a_python_float, "void(f4[:], f4[:], f8)", scales_by_a_python_float, "float64"),
-        (picks, INTEGERS, picks, "the local array 'held' stayed in memory"),
+        (picks, INTEGERS, picks, "'held' is a local array that stayed in memory"),
         (divides, INTEGERS, divides, "a 64-bit division in a loop"),
     ],
 )
@@ -185,6 +185,21 @@ def test_a_hint_names_its_line(function, signature, guilty, words, options):
 )
 def test_no_hint_where_there_is_nothing_to_do(function, signature, options):
     assert nx.compile(function, signature, **options).report().hints == ()
+
+
+def test_an_array_that_only_a_callee_indexes():
+    @cuda.jit(device=True)
+    def swap(given, i, j):
+        given[i] = 1
+        return given[j]
+
+    def kernel(x, out):
+        one, other = cuda.local.array(8, np.int64), cuda.local.array(8, np.int64)
+        other[x[2]] = 1
+        out[0] = swap(one, x[0], x[1]) + other[x[3]]
+
+    hints = nx.compile(kernel, INTEGERS).report().hints
+    assert {each.message.split("'")[1] for each in hints} in ({"other", "one"}, {"other", "given"})
 
 
 def test_the_copy_of_a_loop_that_hardly_any_thread_takes_gives_no_hint():

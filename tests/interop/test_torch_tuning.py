@@ -32,3 +32,19 @@ def test_a_graph_has_the_known_choice_or_else_the_first(dynamic, device, empty_c
 
     calls = (5, 10), (8, 10), (9, 10), (8, 100)
     assert [model(torch.zeros(n, device=device), width) for n, width in calls] == [20, 20, 10, 100]
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_an_export_keeps_its_dynamic_sizes(strict, device):
+    tuned = nx.autotune(value=[1, 2])(host)
+
+    class Model(torch.nn.Module):
+        def forward(self, x):
+            out = x.clone()
+            tuned(out, 10)
+            return out
+
+    sizes = {"x": {0: torch.export.Dim("n", max=10_000)}}
+    x = torch.zeros(100, device=device)
+    program = torch.export.export(Model(), (x,), dynamic_shapes=sizes, strict=strict)
+    assert program.module()(x[:7])[0] == 10

@@ -130,6 +130,26 @@ def test_a_stored_choice_belongs_to_its_code_and_gpu(change, empty_cache):
     assert entry(**change)[0].read() is None
 
 
+def test_any_global_or_closure_can_be_looked_at(empty_cache):
+    def key_with(dtype):
+        itself = [dtype]
+        itself.append(itself)
+
+        def function():
+            return itself, later
+
+        found = Entry(function, (), "H100")._key
+        later = None
+        return found
+
+    assert key_with(np.float32) == key_with(np.float32) != key_with(np.float64)
+
+
+def test_the_users_key_gets_no_tuned_parameter():
+    keys = Keys(lambda x, threads: None, lambda x: x, ("threads",))
+    assert keys.key((5, 32), {}) == keys.key((5,), {"threads": 32}) == (("key", 5), ("threads", 32))
+
+
 def test_nothing_is_stored_if_a_kernel_could_change_unseen(empty_cache, caplog):
     first, launched = entry()
     first.write([0.5, 0.6], {*launched, host.__code__})

@@ -74,7 +74,11 @@ def test_every_way_to_write_is_undone(empty_cache):
         np.zeros(100),
         (cuda.stream(), cuda.stream()),
     )
-    for_plain = cuda.to_device(np.zeros(100))
+    for_plain, in_plain = cuda.to_device(np.zeros(100)), cuda.to_device(np.zeros(1))
+
+    @cuda.jit
+    def plain_count():
+        in_plain[0] += 1
 
     @nx.jit
     def count(pair):
@@ -87,7 +91,9 @@ def test_every_way_to_write_is_undone(empty_cache):
         streams[0].synchronize()
         add[1, 32, streams[1]](x, out, 0)
         streams[1].synchronize()
+        add[1, 32](x, on_host[::3], 0)
         add[1, 32](x, on_host, 0)
+        plain_count[1, 1]()
         plain_add[1, 100](x, for_plain)
         count[1, 1]((x, for_plain))
         add[1, threads](x, cuda.device_array(100), 0)
@@ -95,7 +101,21 @@ def test_every_way_to_write_is_undone(empty_cache):
     run()
     assert out.copy_to_host().tolist() == [12, 11] * 50
     assert for_plain.copy_to_host().tolist() == [2] + [1] * 99
-    assert (captured[0], on_host.tolist()) == (1, [1] * 100)
+    assert (captured[0], in_plain[0], on_host.tolist()) == (1, 1, [2, 1, 1] * 33 + [2])
+
+
+def test_a_new_stream_in_each_call(empty_cache):
+    x, out = ones_and_tens()
+
+    @nx.autotune(threads=range(1, 20))
+    def run(threads):
+        stream = Device().create_stream()
+        add[1, threads, stream](x, out, 0)
+        stream.sync()
+
+    Device().set_current()
+    run()
+    assert (out.copy_to_host() == 11).all()
 
 
 def test_if_all_pass_a_limit_the_error_lists_why(empty_cache):

@@ -6,7 +6,7 @@ from typing import Self
 
 from llvmlite import ir
 
-from numba_ext._device.block_routines import MAX_STATIC, LateFunction
+from numba_ext._device.block_routines import MAX_STATIC, SORT_PREFIX, LateFunction
 from numba_ext._device.emitter import Emitter
 from numba_ext._device.ranks import Format
 from numba_ext._device.sorting._items import Items
@@ -40,7 +40,7 @@ class Sort(LateFunction):
 
     @property
     def symbol(self) -> str:
-        return f"__nx_block_sort_{self.types}"
+        return f"{SORT_PREFIX}{self.types}"
 
     @classmethod
     def define(

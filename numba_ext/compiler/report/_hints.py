@@ -23,9 +23,9 @@ _FLOAT64 = re.compile(r"\s*(add|sub|mul|fma|div|sqrt|rsqrt|rcp|min|max|setp)\.[\
 _LOCAL = re.compile(r"\s*(ld|st)\.local\.")
 _DIVISION = re.compile(r"\s*(div|rem)\.[su]64\s")
 
-_KEEP_FLOAT32 = "Python's floats are float64: try keep_float32=True"
+_KEEP_FLOAT32 = "Try keep_float32=True for Python's floats, and // for integers"
 _NARROW = "Keep its operands in int32, or make the divisor an nx.Constant"
-_DROP_THE_CAST = "Look for a cast, a NumPy scalar or a table"
+_DROP_THE_CAST = "Look for a cast, a NumPy scalar, a table, or / on integers"
 
 
 class Hint(NamedTuple):
@@ -74,19 +74,21 @@ def _has_float64(kind: Type) -> bool:
 
 
 def _local_arrays(in_memory: list[Line], lines: list[Line]) -> Iterator[Hint]:
-    """Point at where each array is made. A callee has its own name for one that it is given."""
+    """Point at where each array is made. A view or a callee has its own name for one."""
 
     def identity(line: Line) -> tuple[object, str]:
         return line.function, subject_of(line.statement)
 
     used = set(map(identity, in_memory))
-    made = [x for x in lines if x.makes_local_array and identity(x) in used]
-    for line in made or in_memory[:1]:
+    made = {identity(x): x for x in lines if x.makes_local_array}
+    # If an array is left over, it may be the one behind a view or a parameter.
+    accessed = {identity(x): x for x in in_memory} if made.keys() - used else {}
+    for line in (accessed | {x: made[x] for x in made if x in used}).values():
         yield Hint(
             line.statement.path,
             line.statement.line,
-            f"the local array {subject_of(line.statement)!r} stayed in memory. Index it only with "
-            "constants, or in loops of a constant length, with nx.unroll if they are long",
+            f"{subject_of(line.statement)!r} is a local array that stayed in memory. Index it "
+            "only with constants, or in loops over a constant range, with nx.unroll if it is long",
         )
 
 

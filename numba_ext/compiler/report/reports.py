@@ -40,8 +40,8 @@ class Report(Printed):
         self.required_block = lowered.needs.threads or None
         self.required_shared_bytes = lowered.needs.reserved_shared
         bounds = request.options.launch_bounds
-        self._most_threads = (bounds[0] if isinstance(bounds, tuple) else bounds) or _BLOCKS[-1]
-        sizes = [*(x for x in _BLOCKS if x < self._most_threads), self._most_threads]
+        most = (bounds[0] if isinstance(bounds, tuple) else bounds) or _BLOCKS[-1]
+        sizes = sorted({min(each, most) for each in _BLOCKS})
         shared = self.shared_bytes + self.required_shared_bytes
         self.occupancy = {
             threads: found

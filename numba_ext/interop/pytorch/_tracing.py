@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Stream, SymBool, SymFloat, SymInt
 from torch.compiler import is_dynamo_compiling
+from torch.fx.experimental.symbolic_shapes import has_static_value
 
 from numba_ext._errors import Error
 from numba_ext._numba.api import NumbaError
@@ -44,6 +45,11 @@ class Launch:
         shape = (grid, block) if tasks is None else (tasks, block[0])
         key = *shape, configuration.named_stream, configuration.sharedmem
         return cls(dispatcher, key, tasks is not None, configuration)
+
+    @staticmethod
+    def must_stay_open(size: Any) -> bool:
+        """Whether it is a dynamic size in an export, which a comparison would restrict."""
+        return bool(_is_exporting()) and not has_static_value(size)
 
     @staticmethod
     def untraced(function: Callable[..., str], *constants: Any) -> str:
@@ -137,6 +143,12 @@ def _is_current(stream: Any) -> bool:
 @torch.compiler.assume_constant_result
 def _call(function: Callable[..., str], *constants: Any) -> str:
     return function(*constants)
+
+
+@torch.compiler.assume_constant_result
+def _is_exporting() -> str:
+    """Where Dynamo follows this question, it answers yes under `torch.compile` too."""
+    return "yes" * torch.compiler.is_exporting()
 
 
 @torch.compiler.assume_constant_result

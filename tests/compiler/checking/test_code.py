@@ -81,6 +81,19 @@ def test_every_kind_of_build_has_them(options, arch):
     assert b"__nx_reporting_fault" in compiled.cubin
 
 
+def test_a_block_leaves_together_before_it_sorts():
+    """A missing thread's share of the scratch area would be taken for addresses."""
+
+    def kernel(x, y):
+        keys = cuda.local.array(2, np.float32)
+        keys[0] = x[cuda.grid(1)]
+        nx.block.sort(keys)
+        y[0] = keys[1]
+
+    kernel.__name__ = "LEAVE"
+    assert "bar.red.or" in nx.compile(kernel, VECTORS, boundscheck=True).ptx
+
+
 def test_a_callee_is_checked_only_in_the_kernels_that_ask():
     callee = cuda.jit(device=True)(lambda x: x[9])
 

@@ -27,9 +27,10 @@ def at_barriers(index, out):
 
 def in_collectives(index, out):
     i = cuda.grid(1)
-    keys = cuda.local.array(2, np.int32)
+    keys, values = cuda.local.array(2, np.float32), cuda.local.array(2, np.int64)
     keys[0] = keys[1] = out[index[i]]
-    block.sort(keys)
+    block.sort(keys, values)
+    keys[1] += values[0]
     out[i] = block.sum(warp.sum(keys[0])) + cuda.shfl_xor_sync(-1, keys[1], 1) + 1
 
 
@@ -113,7 +114,7 @@ GUILTY = {
 
 @pytest.mark.parametrize("function", FUNCTIONS, ids=lambda each: each.__name__)
 def test_the_others_do_not_wait_for_a_thread_that_failed(function):
-    kernel = nx.jit(function, boundscheck=True)
+    kernel = nx.jit(function, boundscheck=True, launch_bounds=THREADS)
     size = 2 if function is in_clusters else None
     config = LaunchConfig(BLOCKS // (size or 1), cluster=size, block=THREADS)
 

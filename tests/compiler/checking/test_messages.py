@@ -211,6 +211,11 @@ def test_the_index_is_told_as_it_was_given(checked, index, is_inside):
     assert x.sum() == 7 * is_inside
 
 
+class Wordless(Exception):
+    def __init__(self):
+        super().__init__()
+
+
 class Refused(Exception):
     pass
 
@@ -228,7 +233,7 @@ def asserts(x, i):
 
 def raises_a_class(x, i):
     if i == 4:
-        raise OverflowError  # fails
+        raise Wordless  # fails
 
 
 def reshapes(x, i):
@@ -237,6 +242,10 @@ def reshapes(x, i):
 
 def indexes_a_tuple(x, i):
     x[0, 0] = (1, 2, 3, 4)[i]  # fails
+
+
+def takes_the_least_of_none(x, i):
+    x[0, 0] = min(x[0, i:])  # fails
 
 
 def calls_one_that_refuses(x, i):
@@ -258,7 +267,8 @@ exec(
     [
         (calls_one_that_refuses, refuses, Refused, ": not {four}"),
         (plain["asserts"], asserts, AssertionError, ": not four"),
-        (raises_a_class, raises_a_class, OverflowError, ""),
+        (raises_a_class, raises_a_class, Wordless, ""),
+        (takes_the_least_of_none, takes_the_least_of_none, StopIteration, ""),
         (indexes_a_tuple, indexes_a_tuple, IndexError, ": tuple index out of range"),
         pytest.param(
             *(reshapes, reshapes, ValueError, ": total size of new array must be unchanged"),

@@ -31,24 +31,24 @@ _STORE_POSITION = " ".join(
 )
 _REPORT = f"""
     .reg .b32 earlier; .reg .pred is_later; {_CLAIM}
-    setp.ne.u32 is_later, earlier, 0; @is_later bra LEAVE;
+    setp.ne.u32 is_later, earlier, 0; @is_later bra __nx_leave;
     st.u64 [$0+{_AT["number"]}], $2; st.u64 [$0+{_AT["size"]}], $3; {_STORE_POSITION}"""
 _STOP = f"""
     ld.volatile.u32 earlier, [$0+{_AT["stops"]}]; setp.eq.u32 is_later, earlier, 0;
-    @is_later bra LEAVE; membar.sys; brkpt;"""
+    @is_later bra __nx_leave; membar.sys; brkpt;"""
 _LOOK = """
     .reg .b32 failed; .reg .pred goes_on; ld.volatile.u32 failed, [$0];
-    setp.eq.u32 goes_on, failed, 0; @goes_on bra ON;"""
+    setp.eq.u32 goes_on, failed, 0; @goes_on bra __nx_on;"""
 _LINGER = f"""
     .reg .b64 until, now; .reg .pred is_early; mov.u64 until, %globaltimer;
     add.u64 until, until, {_LINGERING_NANOSECONDS};
-    LINGER: mov.u64 now, %globaltimer; setp.lt.u64 is_early, now, until; @is_early bra LINGER;"""
+    __nx_linger: mov.u64 now, %globaltimer; setp.lt.u64 is_early, now, until; @is_early bra __nx_linger;"""
 _AWAIT_BLOCKS = f"""
     .reg .b64 goal, count; .reg .b32 failed; .reg .pred waits;
     atom.add.u64 goal, [$0+{_AT["arrivals"]}], 1;
     div.u64 goal, goal, $1; mad.lo.u64 goal, goal, $1, $1;
-    WAIT: ld.volatile.u64 count, [$0+{_AT["arrivals"]}]; ld.volatile.u32 failed, [$0];
-    setp.lt.u64 waits, count, goal; setp.eq.and.u32 waits, failed, 0, waits; @waits bra WAIT;"""
+    __nx_wait: ld.volatile.u64 count, [$0+{_AT["arrivals"]}]; ld.volatile.u32 failed, [$0];
+    setp.lt.u64 waits, count, goal; setp.eq.and.u32 waits, failed, 0, waits; @waits bra __nx_wait;"""
 _LOOKING_LINE = re.compile(r'^.*call void asm sideeffect "\{ \.reg \.b32 failed;.*$', re.MULTILINE)
 
 
@@ -104,7 +104,7 @@ class Helpers:
 
     def _fail_if(self, emit: Emitter, condition: Value, *facts: Value) -> None:
         with emit.builder.if_then(condition, likely=False):
-            self._run(emit, f"{_REPORT} {_STOP * self._can_stop} LEAVE: {self._leave}", *facts)
+            self._run(emit, f"{_REPORT} {_STOP * self._can_stop} __nx_leave: {self._leave}", *facts)
             emit.builder.unreachable()
 
     @_helper(WORD, LONG)
@@ -125,7 +125,7 @@ class Helpers:
 
     @_helper()
     def leave_if_failed(self, emit: Emitter) -> None:
-        self._run(emit, f"{_LOOK} {self._leave} ON:")
+        self._run(emit, f"{_LOOK} {self._leave} __nx_on:")
 
     @_helper(WORD.as_pointer())
     def count_trip(self, emit: Emitter, counter: Value) -> None:

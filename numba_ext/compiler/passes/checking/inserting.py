@@ -7,7 +7,7 @@ from typing import Any
 
 from llvmlite import ir
 
-from numba_ext._device.block_routines import SCRATCH
+from numba_ext._device.block_routines import SCRATCH, SORT_PREFIX
 from numba_ext._device.values import LONG, WORD
 from numba_ext._errors import Error
 from numba_ext._numba import source_notes
@@ -96,8 +96,8 @@ class _Checker:
 
     def _copy(self, builder: ir.IRBuilder, instruction: Any) -> None:
         helpers, statement = self._helpers, statement_of(instruction)
-        callee = getattr(getattr(instruction, "callee", None), "name", None)
-        if callee == SCRATCH:
+        callee = getattr(getattr(instruction, "callee", None), "name", "")
+        if callee.startswith((SCRATCH, SORT_PREFIX)):
             builder.call(helpers.leave_as_a_block, [])
         elif callee == _GRID_BARRIER:
             builder.call(helpers.leave_as_a_grid, [])
