@@ -186,7 +186,7 @@ def _spelled(function_ir: Any, variable: Any, depth: int = 0) -> str:
     if name in code.co_varnames or name in code.co_cellvars or depth > _DEEPEST_NAME:
         return name
     sources = function_ir._definitions.get(variable.name, ())
-    source = sources[0] if len(sources) == 1 else None
+    source: Any = sources[0] if len(sources) == 1 else None
     if isinstance(source, numba_ir.var_types):
         return _spelled(function_ir, source, depth + 1)
     if isinstance(source, numba_ir.global_types + numba_ir.freevar_types):

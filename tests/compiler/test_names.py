@@ -3,6 +3,7 @@
 import re
 import sys
 
+import debugger
 import numpy as np
 import pytest
 import tools
@@ -93,7 +94,8 @@ my_kernel[1, 1](1)
 @pytest.mark.gpu
 def test_ncu_finds_it():
     section = "--section", "LaunchStats"
-    output = tools.run("ncu", "-k", "my_kernel", *section, sys.executable, "-c", PROFILED)
+    with debugger.alone():
+        output = tools.run("ncu", "-k", "my_kernel", *section, sys.executable, "-c", PROFILED)
     assert "my_kernel (1, 1, 1)x(1, 1, 1)" in output
 
 

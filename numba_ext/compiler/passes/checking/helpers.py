@@ -42,13 +42,15 @@ _LOOK = """
 _LINGER = f"""
     .reg .b64 until, now; .reg .pred is_early; mov.u64 until, %globaltimer;
     add.u64 until, until, {_LINGERING_NANOSECONDS};
-    __nx_linger: mov.u64 now, %globaltimer; setp.lt.u64 is_early, now, until; @is_early bra __nx_linger;"""
+    __nx_linger: mov.u64 now, %globaltimer;
+    setp.lt.u64 is_early, now, until; @is_early bra __nx_linger;"""
 _AWAIT_BLOCKS = f"""
     .reg .b64 goal, count; .reg .b32 failed; .reg .pred waits;
     atom.add.u64 goal, [$0+{_AT["arrivals"]}], 1;
     div.u64 goal, goal, $1; mad.lo.u64 goal, goal, $1, $1;
     __nx_wait: ld.volatile.u64 count, [$0+{_AT["arrivals"]}]; ld.volatile.u32 failed, [$0];
-    setp.lt.u64 waits, count, goal; setp.eq.and.u32 waits, failed, 0, waits; @waits bra __nx_wait;"""
+    setp.lt.u64 waits, count, goal;
+    setp.eq.and.u32 waits, failed, 0, waits; @waits bra __nx_wait;"""
 _LOOKING_LINE = re.compile(r'^.*call void asm sideeffect "\{ \.reg \.b32 failed;.*$', re.MULTILINE)
 
 
