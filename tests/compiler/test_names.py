@@ -93,9 +93,9 @@ my_kernel[1, 1](1)
 
 @pytest.mark.gpu
 def test_ncu_finds_it():
-    section = "--section", "LaunchStats"
+    options = "--clock-control", "none", "--section", "LaunchStats"
     with debugger.alone():
-        output = tools.run("ncu", "-k", "my_kernel", *section, sys.executable, "-c", PROFILED)
+        output = tools.run("ncu", "-k", "my_kernel", *options, sys.executable, "-c", PROFILED)
     assert "my_kernel (1, 1, 1)x(1, 1, 1)" in output
 
 
