@@ -19,6 +19,8 @@ import numba_ext as nx
 MEAN_TARGET = 1.3
 WAYS = {"unchecked": {}, "checked": {"boundscheck": True}, "debug": {"debug": True}}
 ROUNDS = 5
+KEPT = []
+"""The profiler can give a kernel the name of one that has been unloaded, so none may be."""
 UNDER_SANITIZER = "--under-sanitizer"
 
 
@@ -31,7 +33,8 @@ def launches_of(name, ways=WAYS):
         cuda.to_device(x.get()) if getattr(x, "dtype", cupy.dtype(int)).names else x
         for x in arguments
     ]
-    kernels = (nx.jit(function, cache=True, **WAYS[way])[grid, block] for way in ways)
+    kernels = [nx.jit(function, cache=True, **WAYS[way])[grid, block] for way in ways]
+    KEPT.extend(kernels)
     return arguments[-1], [lambda kernel=kernel: kernel(*own) for kernel in kernels]
 
 

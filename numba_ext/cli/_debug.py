@@ -82,9 +82,7 @@ def run(arguments: Sequence[str]) -> int:
     if names & {"batch", "batch-silent"} and not names & _RUN_COMMANDS:
         options += ["-ex", "run"]
     debugger = find_debugger()
-    # Libraries probe the driver for functions, and cuda-gdb would warn of each that it lacks.
-    ours = ["-q", "-iex", "set breakpoint pending on", "-iex", "set cuda api_failures hide"]
-    ours += "-x", str(EXTENSION)
+    ours = ["-q", "-iex", "set breakpoint pending on", "-x", str(EXTENSION)]
     # gdb quotes for this shell, and starts the program with whichever SHELL names.
     settings = {"NUMBA_EXT_INSTALL": "1", "NUMBA_EXT_DEBUG": "1", "SHELL": "/bin/sh"}
     command = [debugger, *ours, *options, "--args", sys.executable, *program]

@@ -19,6 +19,7 @@ from numba.cuda import types
 
 import numba_ext as nx
 from numba_ext._toolchain.architectures import supported_capabilities
+from numba_ext._binary.names import entry_names
 from numba_ext.aot import _names
 
 FILES = ["CMakeLists.txt", "kernels.c", "kernels.fatbin", "kernels.h", "kernels.json"]
@@ -162,7 +163,7 @@ def test_names_stay_distinct_and_text_stays_in_its_comment(tmp_path_factory, nam
     kept = tools.run("gcc", "-std=c99", "-Wall", "-Werror", "-E", "-P", source)
     assert kept.split() == f"struct s {{ int first; {members} }};".split()
     tools.run("gcc", "-fsyntax-only", source)
-    assert len({*_names.entry_names(names)}) == len(names)
+    assert len({*entry_names(names)}) == len(names)
 
 
 def test_the_launch_functions_check_their_arrays(tmp_path):

@@ -318,24 +318,27 @@ except IndexError as error:
 
 
 def test_a_bad_index_in_one_lane_of_a_pytorch_script(tmp_path):
+    pytest.importorskip("torch")
     script = tmp_path / "scatter.py"
     script.write_text(SCATTER)
     message = (
         f"scatter.py:10, in scatter: index {2**40} is out of bounds for axis 0 of 'out' with "
         "size 64 (block (0, 0, 0), thread (41, 0, 0))"
     )
-    commands = ["run", "info locals", "info args", "print tile", "kill"]
-    commands += "set environment NUMBA_EXT_BOUNDSCHECK=1", "run", "print t", "frame", "continue"
-    fault, variables, arguments, tile, _, _, stop, t, frame, end = debugger.answers(
-        commands, script
-    )
-    assert "Cuda Driver error" not in fault
-    assert "the thread in focus may be innocent" in fault
-    assert variables.splitlines()[1:] == ["tile = int32[3, 5] in shared: 0, 1, 2, 3, ..."]
-    assert arguments.splitlines()[0] == "index = int64[64] in global: 0, 1, 2, 3, ..."
-    assert len(arguments.splitlines()) == 2
-    assert "array([[" in tile
-    assert f"IndexError: {message}" in stop
-    assert t.endswith("= 41")
-    assert "scatter.py:10" in frame
-    assert f"Python has {message}" in end
+    dialogue = [
+        ("run", "…the thread in focus may be innocent…"),
+        ("info locals", "t = …\ntile = int32[3, 5] in shared: 0, 1, 2, 3, ..."),
+        (
+            "info args",
+            "index = int64[64] in global: 0, 1, 2, 3, ...\nout = float32[64] in global: …",
+        ),
+        ("print tile", "array([[…]],\n…shape=(3, 5), dtype=int32, space=shared)"),
+        ("kill", "…"),
+        ("set environment NUMBA_EXT_BOUNDSCHECK=1", ""),
+        ("run", f"…IndexError: {message}…"),
+        ("print t", "41"),
+        ("frame", "…scatter.py:10\n…"),
+        ("continue", f"…Python has {message}…exited normally]"),
+    ]
+    printed = debugger.check(dialogue, script)
+    assert "Cuda Driver error" not in "".join(printed)

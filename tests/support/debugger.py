@@ -41,3 +41,4 @@ def check(dialogue, *program, **options):
         if not re.fullmatch(rf"(\$\d+ = \n?)?{pattern}", found, re.DOTALL):
             wrong.append(f"(cuda-gdb) {command}\n{found}\n    expected:\n{expected}")
     assert not wrong, "\n\n".join(wrong)
+    return printed

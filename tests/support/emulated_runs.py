@@ -27,7 +27,7 @@ define internal i1 @stand_in.isspacep.shared(i8* %address) {{ ret i1 true }}
 define internal void @stand_in.barrier0() {{ ret void }}
 declare void @llvm.memset.p3.i32(ptr addrspace(3), i8, i32, i1)
 declare void @llvm.memcpy.p3.p1.i32(ptr addrspace(3), ptr addrspace(1), i32, i1)
-define internal void @copy(i32 %width, ptr addrspace(3) %to, ptr addrspace(1) %from, i32 %size) {{
+define internal void @nx.cp(i32 %width, ptr addrspace(3) %to, ptr addrspace(1) %from, i32 %size) {{
   %one = ptrtoint ptr addrspace(3) %to to i32
   %other = ptrtoint ptr addrspace(1) %from to i32
   %both = or i32 %one, %other
@@ -44,7 +44,7 @@ done:
 
 
 def _for_the_cpu(text, capability):
-    text = _WAIT.sub("", _COPY.sub(r"call void @copy(i32 \1, \2)", text))
+    text = _WAIT.sub("", _COPY.sub(r"call void @nx.cp(i32 \1, \2)", text))
     text = _DECLARED.sub("", _REPLACED.sub('@"stand_in.', text))
     return text + _STAND_INS.format(capability=capability)
 

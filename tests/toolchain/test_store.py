@@ -158,12 +158,12 @@ def test_sixteen_processes_race_on_one_key():
         import multiprocessing
         from numba_ext.compiler import builder
 
-        def start_together(request, start=builder._start):
+        def start_together(request, start=builder.build_afresh):
             all_have_missed.wait(100)
             return start(request)
 
         def race(_):
-            builder._start = start_together
+            builder.build_afresh = start_together
             return build(), build()
 
         nx.compile(lambda x: None, "void(int32)")

@@ -65,6 +65,7 @@ def register() -> None:
     printers.At()
     PyPrint("pyprint")
     Lanes("lanes")
+    faults.hide_driver_logs()
     faults.invite_checked_kernels()
     # Unlike a handler of the stop event, this hook may resume the program.
     _add_hook("hook-stop", "wrappers.after_stop()", "faults.explain_stop()")

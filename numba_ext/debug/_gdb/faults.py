@@ -1,7 +1,8 @@
-"""Saying why a kernel has stopped: a bounds check's message, or a warning about the focus."""
+"""What cuda-gdb says of errors: a bounds check's message, a warning about the focus, no noise."""
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import re
@@ -20,6 +21,12 @@ _MAY_BE_INNOCENT = (
     "lane's index.\nWith `set environment NUMBA_EXT_BOUNDSCHECK=1`, the next `run` stops in the "
     "thread that goes out of bounds.\n"
 )
+
+
+def hide_driver_logs() -> None:
+    """Libraries probe the driver as they start, and it logs each failure as an error."""
+    with contextlib.suppress(gdb.error):  # Before 13.0, cuda-gdb shows no such logs.
+        gdb.execute("set cuda driver_logs off")
 
 
 def invite_checked_kernels() -> None:
