@@ -25,12 +25,17 @@ def has_callbacks(item: object) -> bool:
     return any(not home.startswith(_FLOAT16_MODULES) for home in homes)
 
 
+def is_for_halves(item: Any) -> bool:
+    """Whether it is numba-cuda's own source for 16-bit floats."""
+    return type(getattr(item, "_data", None)).__module__.startswith(_FLOAT16_MODULES)
+
+
 def without_history(item: Any) -> object:
     """Return `item` in a form that does not depend on what the process has compiled.
 
     numba-cuda's float16 source grows as a process compiles, so all of it is put on line 1.
     """
-    if not type(getattr(item, "_data", None)).__module__.startswith(_FLOAT16_MODULES):
+    if not is_for_halves(item):
         return item
     return cuda.CUSource(item.data.replace("\n", "\n#line 1\n"), item.name)
 

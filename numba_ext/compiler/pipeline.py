@@ -12,8 +12,10 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 from numba_ext._binary.linker import KEEP_UNUSED
 from numba_ext._binary.pieces import Form, Piece
 from numba_ext._binary.ptx import Ptx
+from numba_ext._device.block_routines import BlockRoutine
 from numba_ext._errors import LinkError
 from numba_ext._numba.api import config, global_compiler_lock
+from numba_ext._numba.linkables import is_for_halves
 from numba_ext._toolchain.dumps import Dump
 from numba_ext.compiler._nvvm import run_nvvm
 from numba_ext.compiler.assumptions import Assumptions, Variant, Writes
@@ -122,7 +124,9 @@ class Build:
     def plan(self) -> Plan:
         """Choose a form of each library, compile the sources, and check every call."""
         externals, target = self.lowered.externals, self._target
-        entry = None if self.options.device else self.lowered.name
+        # Looking for the name takes a link of its own, and only users' code could have it.
+        is_known = (isinstance(x, BlockRoutine) or is_for_halves(x) for x in self.lowered.link)
+        entry = None if self.options.device or all(is_known) else self.lowered.name
         return Plan(
             self.title, self.libraries, externals, target, self._dump, self.takes_cubins, entry
         )

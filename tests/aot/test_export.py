@@ -18,8 +18,8 @@ from numba import cuda, from_dtype
 from numba.cuda import types
 
 import numba_ext as nx
-from numba_ext._toolchain.architectures import supported_capabilities
 from numba_ext._binary.names import entry_names
+from numba_ext._toolchain.architectures import supported_capabilities
 from numba_ext.aot import _names
 
 FILES = ["CMakeLists.txt", "kernels.c", "kernels.fatbin", "kernels.h", "kernels.json"]
