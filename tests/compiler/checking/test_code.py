@@ -118,6 +118,14 @@ def test_a_device_function_can_ask_for_its_kernels():
         nx.compile(callee, "f4(f4[::1])")
 
 
+def test_a_kernel_reports_whatever_its_module_is_called():
+    def kernel(x, y):
+        raise ValueError
+
+    kernel.__module__ = "numbers"
+    assert is_checked(nx.compile(kernel, VECTORS, boundscheck=True).ptx)
+
+
 def test_an_export_is_refused(tmp_path):
     with pytest.raises(nx.Error, match="gathers cannot run without Python: boundscheck=True"):
         nx.export({"gathers": (nx.jit(gathers, boundscheck=True), VECTORS)}, tmp_path / "out")

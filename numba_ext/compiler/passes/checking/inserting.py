@@ -41,7 +41,7 @@ def insert_checks(draft: Draft) -> None:
         if number:
             module = draft.modules[number] = with_own_blocks(module)
         functions = [each for each in module.functions if each.blocks]
-        checker = _Checker(Helpers(module, not number, lingers, can_stop), sites)
+        checker = _Checker(Helpers(module, not number, lingers, can_stop), sites, not number)
         for function in functions:
             checker.edit(function)
     draft.sites = tuple(sites)
@@ -68,11 +68,11 @@ class _Names:
 
 
 class _Checker:
-    def __init__(self, helpers: Helpers, sites: list[Site]) -> None:
+    def __init__(self, helpers: Helpers, sites: list[Site], is_kernel: bool) -> None:
         self._helpers, self._sites = helpers, sites
         self._python: Any = source_notes.function_in(helpers.module)
         home = getattr(self._python, "module", "numba")
-        self._is_users = not is_trusted(home)
+        self._is_users = is_kernel or not is_trusted(home)  # A kernel has no caller to tell.
         # Our own functions index only what they have made.
         self._checks_indices = home.partition(".")[0] != "numba_ext"
 
