@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from llvmlite import ir
 
 from numba_ext._numba.api import Value
-from numba_ext._numba.llvm_modules import size_of
+from numba_ext._numba.llvm_modules import instructions_in, size_of
 
 _Path = tuple[int, ...]
 """The indices that lead to a field of a nested struct."""
@@ -23,8 +23,7 @@ class LocalArrays:
     def __init__(self, modules: Iterable[ir.Module]) -> None:
         self._calls: dict[str, list[ir.CallInstr]] = defaultdict(list)
         self._stores: dict[int, list[_Field]] = defaultdict(list)
-        functions = (function for module in modules for function in module.functions)
-        for each in (x for f in functions for block in f.blocks for x in block.instructions):
+        for each in (x for module in modules for x in instructions_in(module)):
             if isinstance(each, ir.StoreInstr):
                 slot, path = _slot_of(each.operands[1])
                 self._stores[id(slot)].append((each.operands[0], path))

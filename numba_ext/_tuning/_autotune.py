@@ -4,6 +4,7 @@ import contextlib
 import functools
 import inspect
 import itertools
+import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Protocol, TypeVar, cast
 
@@ -47,10 +48,7 @@ def autotune(
     if not (key is None or callable(key)):
         raise TypeError(f"autotune: key must be a function of the call's arguments, got {key!r}")
     listed = {name: _listed(name, values) for name, values in choices.items()}
-    combinations = list(
-        itertools.islice(itertools.product(*listed.values()), _MOST_COMBINATIONS + 1)
-    )
-    if len(combinations) > _MOST_COMBINATIONS:
+    if math.prod(map(len, listed.values())) > _MOST_COMBINATIONS:
         raise ValueError(f"autotune tries at most {_MOST_COMBINATIONS:,} combinations")
 
     def decorate(function: Callable[..., _Result]) -> Tuned[_Result]:

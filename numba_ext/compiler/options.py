@@ -6,6 +6,8 @@ import warnings
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from numba_ext._numba.api import NumbaInvalidConfigWarning, config
 from numba_ext._toolchain.targets import Target
 
@@ -99,6 +101,11 @@ class Options(NamedTuple):
     @property
     def uses_lto(self) -> bool:
         return not self.has_debug_info and (self.lto is None or bool(self.lto))
+
+    @property
+    def most_threads(self) -> int:
+        """The block size in `launch_bounds`, or 0 if there is none."""
+        return int(np.ravel(self.launch_bounds or 0)[0])
 
     def carveout_percent(self) -> int | None:
         carveout = self.shared_memory_carveout

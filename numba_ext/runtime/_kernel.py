@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from cuda.bindings import driver
 from cuda.core import ObjectCode
 
@@ -150,7 +149,7 @@ class Loaded:
             from numba_ext.runtime import _mailboxes
 
             _mailboxes.connect(context, code)
-        self.launch_bound = int(np.ravel(kernel.options.launch_bounds or 0)[0])
+        self.launch_bound = kernel.options.most_threads
         self.forall = (0, 0)
         """The latest amount of shared memory that `forall` was given, and its block size."""
         if (carveout := kernel.options.carveout_percent()) is not None:

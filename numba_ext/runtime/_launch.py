@@ -119,7 +119,7 @@ class Launch(Fitting):
         super().__init__(kernel, context, configuration)
         self._afterwards: list[Callable[[], object]] = []
         self._named = streams.handle_of(configuration.named_stream)
-        given = list(_flatten(resolved))
+        given = list(readers.flattened(resolved))
         self._current = _current_streams(given, context)
         self._handle = self._named or streams.choose(self._current)
         self._stream = context.stream(self._handle)
@@ -280,14 +280,6 @@ class Launch(Fitting):
             if not isinstance(parameter.type, ConstantType):
                 visit(parameter.name, parameter.type, value)
         return leaves
-
-
-def _flatten(resolved: Any) -> Iterator[Any]:
-    for value in resolved:
-        if isinstance(value, tuple):
-            yield from _flatten(value)
-        else:
-            yield value
 
 
 def _current_streams(values: list[Any], context: Context) -> list[int]:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from cuda.core import LaunchConfig, Stream
 
-from numba_ext._errors import LaunchError, checking_limits
+from numba_ext._errors import LaunchError, past_limit
 from numba_ext._numba.api import normalize_kernel_dimensions
 
 if TYPE_CHECKING:  # The simulator uses this module, and cannot import that one.
@@ -49,11 +49,10 @@ def dimensions_of(grid: Any, block: Any) -> list[tuple[int, ...]]:
     return [tuple(map(int, each)) for each in normalize_kernel_dimensions(grid, block)]
 
 
-@checking_limits()
 def check_shape(name: str, grid: tuple[int, ...], block: tuple[int, ...]) -> None:
     """Raise LaunchError if the grid or the block is outside the limits that every GPU shares."""
     if (threads := math.prod(block)) > _MAX_THREADS:
-        raise LaunchError(
+        raise _past_limit(
             f"{name} asks for {threads:,} threads a block; a GPU allows {_MAX_THREADS:,}. "
             "Use more blocks with fewer threads."
         )
@@ -65,7 +64,7 @@ def check_shape(name: str, grid: tuple[int, ...], block: tuple[int, ...]) -> Non
                     if size < 1
                     else "Use the x axis for the largest size, or loop inside the kernel."
                 )
-                raise LaunchError(
+                raise _past_limit(
                     f"{name} asks for {size:,} in {what}.{axis}; "
                     f"a GPU allows 1 to {limit:,}. {remedy}"
                 )
@@ -83,7 +82,7 @@ def reserve_shared(loaded: "Loaded", dynamic: int) -> None:
         known = ", ".join(f"{size:,} B of it {use}" for use, size in shares.items() if size)
         parts = f" ({known})" if known else ""
         stages = ", or fewer stages=" * (needs.feature == "mma")
-        raise LaunchError(
+        raise _past_limit(
             f"{loaded.name} needs {static + dynamic:,} B of shared memory{parts}; this GPU allows "
             f"{limit:,}. Use smaller tiles{stages}."
         )
@@ -94,7 +93,7 @@ def check_block(loaded: "Loaded", block: tuple[int, ...]) -> None:
     threads, owner = loaded.needs.threads, loaded.needs.owner
     if threads and block != (threads, 1, 1):
         asked = block[0] if block[1:] == (1, 1) else block
-        raise LaunchError(
+        raise _past_limit(
             f"{loaded.name} asks for a block of {asked} threads; {owner} needs exactly {threads}, "
             "all along x. Launch with its block_dim."
         )
@@ -114,13 +113,12 @@ def check_threads(loaded: "Loaded", threads: int) -> None:
     else:
         cause = f"at {loaded.kernel.attributes.num_regs} registers a thread, this GPU allows"
         remedy = f"compile with launch_bounds={threads} to limit its registers"
-    raise LaunchError(
+    raise _past_limit(
         f"{loaded.name} asks for {threads:,} threads a block; {cause} {loaded.max_threads:,}. "
         f"Use fewer threads, or {remedy}."
     )
 
 
-@checking_limits()
 def ensure_residency(loaded: "Loaded", config: LaunchConfig, stream: Stream) -> None:
     """Raise LaunchError unless a cluster, or a cooperative grid, fits on the GPU all at once.
 
@@ -147,4 +145,8 @@ def ensure_residency(loaded: "Loaded", config: LaunchConfig, stream: Stream) -> 
 
 
 def _too_many(loaded: "Loaded", request: str, limit: int, remedy: str) -> NoReturn:
-    raise LaunchError(f"{loaded.name} asks for {request}; this GPU allows {limit:,}. {remedy}")
+    raise _past_limit(f"{loaded.name} asks for {request}; this GPU allows {limit:,}. {remedy}")
+
+
+def _past_limit(message: str) -> LaunchError:
+    return past_limit(LaunchError(message))

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 from cuda.core import LaunchConfig, Stream
 
-from numba_ext._errors import checking_limits
 from numba_ext.compiler.assumptions import BEST, Variant
 from numba_ext.runtime import _limits
 from numba_ext.runtime._kernel import Kernel, Loaded
@@ -56,7 +55,6 @@ class Fitting:
             _limits.ensure_residency(self.loaded, self.config, stream)
 
 
-@checking_limits()
 def _launch_config(kernel: Kernel, loaded: Loaded, configuration: "Configuration") -> LaunchConfig:
     grid, block, shared = configuration.griddim, configuration.blockdim, configuration.sharedmem
     _limits.reserve_shared(loaded, shared)

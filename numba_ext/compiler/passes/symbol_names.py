@@ -41,7 +41,8 @@ def name_stably(lowered: Lowered, entry: str, suffix: str = "") -> Lowered:
 
 def name_entry(lowered: Lowered, name: str) -> Lowered:
     """Call a kernel `name`, which profilers show. Underscores follow if the code has that name."""
-    (entry,) = entry_names([re.sub(r"^(?=\d|$|__nv)|\W", "_", name.strip("<>"))])
+    name = _as_symbol(name)
+    (entry,) = entry_names(["_" * name.startswith("__nv") + name])
     while entry in RUN_TIME_FUNCTIONS or any(f'@"{entry}"' in x for x in lowered.modules):
         entry += "_"
     return lowered._replace(name=entry, modules=renamed(lowered.modules, {lowered.name: entry}))
@@ -57,13 +58,17 @@ def name_as_in_python(lowered: Lowered) -> Lowered:
     described = (x for each in modules if PRODUCER in each for x in _DESCRIBED.findall(each))
     names = {}
     for number, (symbol, name) in enumerate(described, 10):
-        name = re.sub(r"^(?=\d|$)|\W", "_", name.strip("<>"))  # PTX has no other characters.
+        name = _as_symbol(name)
         # The number is a discriminator, which demangles to nothing.
         names[symbol] = f"_ZL{len(name)}{name}__{number}_"
     if entry in names:
         for symbol in re.findall(rf'@"({re.escape(entry)}__\w+)"', modules[0]):
             names[symbol] = names[entry] + symbol.removeprefix(entry)
     return lowered._replace(name=names.get(entry, entry), modules=renamed(modules, names))
+
+
+def _as_symbol(name: str) -> str:
+    return re.sub(r"^(?=\d|$)|\W", "_", name.strip("<>"))  # PTX has no other characters.
 
 
 def name_storage_for_ptx(lowered: Lowered) -> Lowered:

@@ -39,8 +39,7 @@ class Report(Printed):
         )
         self.required_block = lowered.needs.threads or None
         self.required_shared_bytes = lowered.needs.reserved_shared
-        bounds = request.options.launch_bounds
-        most = (bounds[0] if isinstance(bounds, tuple) else bounds) or _BLOCKS[-1]
+        most = request.options.most_threads or _BLOCKS[-1]
         sizes = sorted({min(each, most) for each in _BLOCKS})
         shared = self.shared_bytes + self.required_shared_bytes
         self.occupancy = {

@@ -27,16 +27,20 @@ def show(found: Any) -> str:
     return "\n" * ("\n" in elements) + found.framing(elements)
 
 
+def _as_tuple(items: list[str]) -> str:
+    return f"({', '.join(items)}{',' * (len(items) == 1)})"
+
+
 def summarise(found: Any) -> str:
     if type(found) is tuple:
-        return f"({', '.join(map(summarise, found))}{',' * (len(found) == 1)})"
+        return _as_tuple([summarise(each) for each in found])
     return found.summary() if isinstance(found, Array) else repr(found)
 
 
 def on_one_line(found: Any) -> str:
     """Return a value in full if that fits a line, and else each array's type and first items."""
     if type(found) is tuple:
-        return f"({', '.join(map(on_one_line, found))}{',' * (len(found) == 1)})"
+        return _as_tuple([on_one_line(each) for each in found])
     if "\n" not in (text := show(found)) or not isinstance(found, Array):
         return text
     corner = (0,) * (found.ndim - 1)

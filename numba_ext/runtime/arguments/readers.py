@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -257,7 +257,14 @@ def resolve(value: Any, keeps_own_types: bool = False) -> Any:
     return array or value
 
 
+def flattened(resolved: Iterable[Any]) -> Iterator[Any]:
+    """Yield resolved values, with each tuple's items in its place, at any depth."""
+    for value in resolved:
+        if isinstance(value, tuple):
+            yield from flattened(value)
+        else:
+            yield value
+
+
 def arrays_among(resolved: Iterable[Any]) -> list[Array]:
-    """Return the arrays among resolved values, at any depth of tuples."""
-    nested = (arrays_among(x) if isinstance(x, tuple) else [x] for x in resolved)
-    return [each for values in nested for each in values if isinstance(each, Array)]
+    return [each for each in flattened(resolved) if isinstance(each, Array)]

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from numba_ext.compiler.passes.optimiser.graph import Block, Graph, Value, copy_blocks
 from numba_ext.compiler.passes.optimiser.memory import synchronises
-from numba_ext.compiler.passes.optimiser.waiting import is_atomic, is_failure
+from numba_ext.compiler.passes.optimiser.waiting import failures_after, is_atomic, ways_out
 
 
 class Copy(NamedTuple):
@@ -23,7 +23,9 @@ def headers_by_trips(graph: Graph) -> dict[Value, Block]:
 
 def may_be_copied(loop: set[Block], counted_by: dict[Value, Block], most_values: int) -> bool:
     values = [value for block in loop for value in block.values]
-    if len(_exits(loop)) != 1 or any(counted_by[x] not in loop for x in values if x in counted_by):
+    if len(ways_out(loop)) != 1 or any(
+        counted_by[x] not in loop for x in values if x in counted_by
+    ):
         return False
     # Threads in different copies would not meet at the same barrier or shuffle.
     return len(values) <= most_values and not any(
@@ -31,15 +33,10 @@ def may_be_copied(loop: set[Block], counted_by: dict[Value, Block], most_values:
     )
 
 
-def _exits(loop: set[Block]) -> list[tuple[Block, Block]]:
-    ways = ((block, target) for block in loop for target in block.targets)
-    return [(x, target) for x, target in ways if not (target in loop or is_failure(target))]
-
-
 def copy_loop(header: Block, loop: set[Block], test: list[Value]) -> Copy:
     """Compute `test`, and enter the loop if its last value is true, and otherwise a copy of it."""
-    ((last, after),) = _exits(loop)
-    loop = loop | {target for block in loop for target in block.targets if is_failure(target)}
+    ((last, after),) = ways_out(loop)
+    loop = loop.union(failures_after(loop))
     before, place = header.parent, header.end.place
     testing, passed, failed, join = Block(), Block(), Block(), Block()
     _redirect(before, header, testing)

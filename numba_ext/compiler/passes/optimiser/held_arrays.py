@@ -7,7 +7,7 @@ from numba_ext.compiler.passes.optimiser.graph import Block, Graph, Value
 from numba_ext.compiler.passes.optimiser.memory import is_tile_call
 from numba_ext.compiler.passes.optimiser.simplifying import simplify
 from numba_ext.compiler.passes.optimiser.unrolling import close_switches, most_trips
-from numba_ext.compiler.passes.optimiser.waiting import is_failure
+from numba_ext.compiler.passes.optimiser.waiting import failures_after
 
 _MOST_TRIPS = 128
 _ADDRESSES = ("element", "displace", "getelementptr", "bitcast")
@@ -32,8 +32,7 @@ def unroll_over_checked_arrays(graph: Graph) -> None:
     for header in reversed(graph.blocks) if arrays else ():  # Inner loops come first.
         if (trips := most_trips(header)) and _steps_through(header, arrays):
             loop = header.loop()
-            is_checked = any(is_failure(target) for block in loop for target in block.targets)
-            if is_checked and trips * max(copies.get(x, 1) for x in loop) <= _MOST_TRIPS:
+            if failures_after(loop) and trips * max(copies.get(x, 1) for x in loop) <= _MOST_TRIPS:
                 copies |= {block: trips * copies.get(block, 1) for block in loop}
                 _mark(header)
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from llvmlite import ir
 
+from numba_ext._device.values import LONG
 from numba_ext.compiler.assumptions import SMALL
 from numba_ext.compiler.passes.optimiser import copies
 from numba_ext.compiler.passes.optimiser.graph import (
@@ -20,11 +21,10 @@ from numba_ext.compiler.passes.optimiser.graph import (
 )
 from numba_ext.compiler.passes.optimiser.intervals import Intervals
 from numba_ext.compiler.passes.optimiser.simplifying import simplify
-from numba_ext.compiler.passes.optimiser.waiting import is_failure
+from numba_ext.compiler.passes.optimiser.waiting import failures_after, is_failure
 
 _MOST_COPIED, _MOST_LEVELS, _MOST_DEPTH = 1500, 4, 12
 _LARGEST_TERM, _LARGEST_SUM = 2**40, 2**62
-_LONG = ir.IntType(64)
 # None of these can trap, so they may be computed before the loop.
 _PURE = frozenset(
     {"add", "sub", "mul", "and", "or", "xor", "floordiv", "mod", "udiv", "urem", "wrap"}
@@ -47,7 +47,7 @@ def hoist_checks(graph: Graph, intervals: Intervals) -> None:
             if not (has_one_entry and copies.may_be_copied(loop, counted_by, _MOST_COPIED)):
                 continue
             test, ordered = _EarlyTest(header, loop), sorted(loop, key=lambda block: block.first)
-            checks = [x for x in ordered if not x.is_rare and any(map(is_failure, x.targets))]
+            checks = [x for x in ordered if not x.is_rare and failures_after([x])]
             if covered := [x for x in checks if x.end in undecided and test.covers(x)]:
                 # It may be only those checks that have decided others on the same axis.
                 extents = set(map(_extent_in, covered))
@@ -109,7 +109,7 @@ class _EarlyTest:
 
     def covers(self, block: Block) -> bool:
         """Take in the check that a block ends with, if it has one and that can be done."""
-        failures = list(filter(is_failure, block.targets))
+        failures = failures_after([block])
         if len(failures) != 1 or not (found := block.condition_for(failures[0])):
             return False
         counts = len(self._values), len(self._conditions)
@@ -265,9 +265,7 @@ class _EarlyTest:
         self._conditions.append(self._add("icmp", BOOLEAN, left, right, data=predicate))
 
     def _long(self, op: str, *operands: Value | int) -> Value:
-        return self._add(
-            op, _LONG, *(integer(64, x) if isinstance(x, int) else x for x in operands)
-        )
+        return self._add(op, LONG, *(integer(64, x) if isinstance(x, int) else x for x in operands))
 
     def _add(self, op: str, kind: ir.Type, *operands: Value, data: object = None) -> Value:
         self._values.append(Value(op, kind, list(operands), data, self._place))

@@ -2,7 +2,7 @@
 
 from numba_ext.compiler.passes.optimiser.graph import Block, Graph, Value, copy_blocks, integer
 from numba_ext.compiler.passes.optimiser.intervals import Intervals
-from numba_ext.compiler.passes.optimiser.waiting import is_failure
+from numba_ext.compiler.passes.optimiser.waiting import failures_after, ways_out
 
 
 def close_switches(graph: Graph) -> None:
@@ -23,8 +23,7 @@ def close_switches(graph: Graph) -> None:
 def constant_trips(header: Block) -> int | None:
     """Return the trips of the `range` loop that it heads, if known and never cut short."""
     trips = most_trips(header)
-    is_checked = trips and any(is_failure(x) for block in header.loop() for x in block.targets)
-    return None if is_checked else trips
+    return None if trips and failures_after(header.loop()) else trips
 
 
 def most_trips(header: Block) -> int | None:
@@ -32,8 +31,7 @@ def most_trips(header: Block) -> int | None:
     test = header.end.args[0] if header.end.op == "branch" else None
     if test is None or test.op != "in_range" or test.args[0] not in header.phis:
         return None
-    bounds, loop = test.args[2].args, header.loop()
-    exits = [x for block in loop for x in block.targets if not (x in loop or is_failure(x))]
+    bounds, exits = test.args[2].args, [target for _, target in ways_out(header.loop())]
     if exits != header.targets[1:] or any(x.op != "integer" for x in bounds) or bounds[2].equals(0):
         return None
     start, stop, step = (each.data for each in bounds)

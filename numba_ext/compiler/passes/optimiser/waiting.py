@@ -1,7 +1,7 @@
 """Finding the loops that may wait for a write from outside. They must go on reading memory."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from numba_ext._device.accesses import Access, access_of
 from numba_ext.compiler.passes.optimiser.graph import HAS_EFFECT, Block, Value
@@ -30,6 +30,16 @@ def is_failure(block: Block) -> bool:
     """Whether a failed check or a `raise` ends the thread there, and only one block leads to it."""
     is_last = block.end.op == "unreachable" and len(block.sources) == 1
     return is_last and any(map(is_report, block.values[-1:]))
+
+
+def failures_after(blocks: Iterable[Block]) -> list[Block]:
+    return [target for block in blocks for target in block.targets if is_failure(target)]
+
+
+def ways_out(loop: set[Block]) -> list[tuple[Block, Block]]:
+    """Return each edge by which a loop is left, other than by a failure."""
+    ways = ((block, target) for block in loop for target in block.targets)
+    return [(x, target) for x, target in ways if not (target in loop or is_failure(target))]
 
 
 def is_load(value: Value) -> bool:
