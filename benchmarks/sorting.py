@@ -107,12 +107,6 @@ def compare_top_k(kernel=None, rows=2**19):
     return times[0], dict(zip(list(launches)[1:], times[1:], strict=True))
 
 
-def compare_searches():
-    """Beside Triton's own search, since no maximum of pairs can make up for the extra compares."""
-    ours, peers = compare_top_k(top_8_by_search)
-    return ours, {name: time for name, time in peers.items() if name.startswith("by_argmax")}
-
-
 def compare_argsort(items, cubins, size=2**25):
     import torch
 
@@ -167,7 +161,7 @@ def main():
 
         torch.manual_seed(0)
         missed = misses("top 8 of 256", TOP_K_TARGET, *compare_top_k())
-        missed += misses("the same, by search", TOP_K_TARGET, *compare_searches())
+        missed += misses("the same, by search", TOP_K_TARGET, *compare_top_k(top_8_by_search))
     for items in ITEMS:
         cubins = {name: building[items, bits].result() for bits, name in CUB_SORTS.items()}
         for title, compare in ("argsort", compare_argsort), ("sort in a loop", compare_loops):
