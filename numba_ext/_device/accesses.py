@@ -15,7 +15,6 @@ from numba_ext._numba.api import Value, cgutils
 from numba_ext._numba.llvm_modules import SHARED_SPACE
 
 GLOBAL_SPACE = 1
-KNOWN_MULTIPLE = "numba_ext_is_known_multiple"
 _SPACES = {"global": GLOBAL_SPACE, "shared": SHARED_SPACE}
 _LETTERS = {"i16": "h", "i32": "r", "i64": "l", "float": "f", "double": "d"}
 _COMMENT = re.compile(r" // numba_ext: (\w+)$")
@@ -84,13 +83,3 @@ def low_bits(emit: Emitter, address: Value) -> Value:
 def is_multiple(emit: Emitter, number: Value, power_of_two: int) -> Value:
     rest = emit.builder.and_(number, number.type(power_of_two - 1))
     return emit.builder.icmp_unsigned("==", rest, number.type(0))
-
-
-def is_known_multiple(emit: Emitter, word: Value, power_of_two: int) -> Value:
-    """Return a constant: false, unless the optimiser proves from a launch's checks that it is."""
-    function = emit.declare(KNOWN_MULTIPLE, BIT, (WORD, WORD))
-    if not function.blocks:
-        function.linkage = "internal"
-        function.attributes.add("alwaysinline")
-        ir.IRBuilder(function.append_basic_block()).ret(BIT(0))
-    return emit.builder.call(function, [word, WORD(power_of_two)])

@@ -10,7 +10,7 @@ import numpy as np
 from numba_ext._device import values
 from numba_ext._device.emitter import Emitter
 from numba_ext._device.simulator import lane_values
-from numba_ext._device.unsigned import Unsigned, resized, select
+from numba_ext._device.unsigned import Unsigned, least, resized, select
 from numba_ext._numba.api import Type, Value, types
 from numba_ext._numba.type_kinds import is_real
 
@@ -88,6 +88,16 @@ def rank(bits: Any, form: Format, descending: Any) -> Any:
     turned = select(descending, bits ^ form.sign, bits)
     ordered = select(turned >= form.sign, 0 - turned & form.ones, turned ^ form.sign)
     return select(is_nan(bits, form), form.ones, ordered)
+
+
+def quick_rank(bits: Any, form: Format, descending: bool) -> Any:
+    """Return what compares as `rank` does, in half the instructions. NaN's is not all ones."""
+    if not form.infinity:
+        return rank(bits, form, descending)
+    if_negative, if_not = (bits, form.sign - bits) if descending else (0 - bits, bits + form.sign)
+    ordered = select(bits >= form.sign, if_negative, if_not)
+    # From the first infinity, the NaNs before it wrap round to join those after the second.
+    return least(ordered - (form.sign - form.infinity) & form.ones, 2 * form.infinity + 1)
 
 
 def complex_ranks(real: Any, imag: Any, form: Format, descending: Any) -> list[Any]:

@@ -14,6 +14,7 @@ from llvmlite import ir
 from numba_ext._device import accesses, array_checks, item_bits, values
 from numba_ext._device.accesses import Access
 from numba_ext._device.emitter import Emitter
+from numba_ext._device.hints import is_known_multiple
 from numba_ext._device.intrinsics import Generator
 from numba_ext._device.values import BIT, HALF, LONG, WORD
 from numba_ext._numba.api import Type, TypingError, Value, cgutils, types
@@ -77,7 +78,7 @@ class _Run:
         ends = (builder.mul(builder.trunc(x, WORD), size) for x in (self._index, self._size))
         bits = functools.reduce(builder.or_, ends, accesses.low_bits(emit, self._data))
         is_adjacent = builder.icmp_signed("==", self._stride, LONG(self.item_size))
-        return builder.and_(accesses.is_known_multiple(emit, bits, width), is_adjacent)
+        return builder.and_(is_known_multiple(emit, bits, width), is_adjacent)
 
     def has(self, position: Value) -> Value:
         builder = self._emit.builder

@@ -15,6 +15,7 @@ from numba.cuda import types
 
 import numba_ext as nx
 from numba_ext import block, warp
+from numba_ext._device import ranks
 from numba_ext._device.sorting import _networks
 
 SIGNATURE = "void(float32[::1], int32[::1])"
@@ -55,6 +56,17 @@ def test_the_network_sorts_all_zeros_and_ones_and_so_anything(count):
     for low, high in _networks.for_any_order(count):
         rows[:, [low, high]] = np.sort(rows[:, [low, high]])
     assert (np.diff(rows) >= 0).all()
+
+
+@pytest.mark.parametrize("descending", [False, True])
+@pytest.mark.parametrize("infinity", [0x7C00, 0x7F80], ids=["float16", "bfloat16"])
+def test_both_ranks_order_every_number_alike(infinity, descending):
+    form = ranks.Format(16, True, infinity)
+    places = [
+        np.unique([rank(bits, form, descending) for bits in range(2**16)], return_inverse=True)[1]
+        for rank in (ranks.rank, ranks.quick_rank)
+    ]
+    np.testing.assert_array_equal(*places)
 
 
 def everything(x, y):

@@ -14,11 +14,11 @@ from typing import Any
 import numpy as np
 
 from numba_ext._device import values
-from numba_ext._device.accesses import is_known_multiple
 from numba_ext._device.collectives import across_warp as warp
 from numba_ext._device.collectives._redux import has_redux, redux
 from numba_ext._device.collectives._shared_slots import get, get_four, put, put_four
 from numba_ext._device.emitter import Emitter
+from numba_ext._device.hints import is_known_multiple
 from numba_ext._device.intrinsics import Generator, inlined, on_device
 from numba_ext._device.masks import FULL_MASK, lane_id
 from numba_ext._device.operators import combine, combine_if

@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from numba_ext._device import values
 from numba_ext._device.collectives._redux import has_redux, redux
 from numba_ext._device.emitter import Emitter
+from numba_ext._device.hints import as_picked
 from numba_ext._device.intrinsics import Generator, inlined, on_device
 from numba_ext._device.masks import FULL_MASK, lane_id, last
 from numba_ext._device.operators import (
@@ -20,7 +22,7 @@ from numba_ext._device.operators import (
     is_ordered_pick,
     is_pick,
 )
-from numba_ext._device.ranks import Format, parts_in_simulator, parts_on_device, rank
+from numba_ext._device.ranks import Format, parts_in_simulator, parts_on_device, quick_rank
 from numba_ext._device.shuffles import shfl, shfl_up, shfl_xor
 from numba_ext._device.unsigned import split
 from numba_ext._device.votes import ballot
@@ -94,13 +96,16 @@ def _type_pick(op: Type, value: Type, mask: Type) -> tuple[Type, Generator]:
         words = _rank_words(parts_on_device(emit, value, own), builtin_name(op) == "max")
         kind = types.UniTuple(types.uint32, len(words))
         ranks = emit.context.make_tuple(emit.builder, kind, [word.value for word in words])
-        return emit.run_python(_pick_by_ranks, value, (value, own), (kind, ranks), (mask, lanes))
+        best = emit.run_python(_pick_by_ranks, value, (value, own), (kind, ranks), (mask, lanes))
+        pairs = zip(values.parts(emit, value, best), values.parts(emit, value, own), strict=True)
+        marked = (as_picked(emit, picked, offered) for (_, picked), (_, offered) in pairs)
+        return values.assemble(emit, value, lambda _: next(marked))
 
     return value, generate
 
 
 def _rank_words(parts: list[tuple[Any, Format]], is_max: bool) -> list[Any]:
-    return [word for bits, form in parts for word in split(rank(bits, form, is_max), form.bits)]
+    return [x for bits, form in parts for x in split(quick_rank(bits, form, is_max), form.bits)]
 
 
 @on_device(_type_pick)

@@ -18,6 +18,7 @@ trips        How many values a range has, from its start, stop and step.
 stride       A range's step, written so that NVVM can see if it is positive, and count the trips.
 in_range     Whether a range loop goes on, from its trips left, its variable and its `trips`.
 is_multiple  Whether this variant proves that a number is a multiple of a power of two.
+picked       An integer that a warp chose among its lanes', and then the one that this lane gave.
 ===========  ==================================================================================
 """
 

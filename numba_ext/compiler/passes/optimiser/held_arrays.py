@@ -6,7 +6,11 @@ It would leave a loop that is long, or has bounds checks, as it is, and the whol
 from numba_ext.compiler.passes.optimiser.graph import Block, Graph, Value
 from numba_ext.compiler.passes.optimiser.memory import is_tile_call
 from numba_ext.compiler.passes.optimiser.simplifying import simplify
-from numba_ext.compiler.passes.optimiser.unrolling import close_switches, most_trips
+from numba_ext.compiler.passes.optimiser.unrolling import (
+    close_switches,
+    mark_for_unrolling,
+    most_trips,
+)
 from numba_ext.compiler.passes.optimiser.waiting import failures_after
 
 _MOST_TRIPS = 128
@@ -22,7 +26,7 @@ def unroll_over_sums(graph: Graph) -> None:
     simplify(graph)
     for header in graph.blocks:
         if 0 < (most_trips(header) or 0) <= _MOST_TRIPS and _steps_through(header, sums):
-            _mark(header)
+            mark_for_unrolling(header)
 
 
 def unroll_over_checked_arrays(graph: Graph) -> None:
@@ -34,13 +38,7 @@ def unroll_over_checked_arrays(graph: Graph) -> None:
             loop = header.loop()
             if failures_after(loop) and trips * max(copies.get(x, 1) for x in loop) <= _MOST_TRIPS:
                 copies |= {block: trips * copies.get(block, 1) for block in loop}
-                _mark(header)
-
-
-def _mark(header: Block) -> None:
-    for latch in header.latches():
-        if latch.end.op == "jump":
-            latch.end.data = True
+                mark_for_unrolling(header)
 
 
 def _steps_through(header: Block, arrays: set[Value]) -> bool:

@@ -54,9 +54,11 @@ class Intervals:
         self._tests = {self._home[test.args[0]]: test for test in tests}
         self._trial: dict[Value, Span] = {}
         """For each loop's phis, a guess that a pass must confirm."""
+        self._picks: list[Span] = []
+        """A guess at all that lanes offer each other. They may meet at different calls."""
         self._passes = 0
         self._run_pass()
-        while self._widen():
+        while self._widen() | self._widen_picks():
             self._run_pass()
 
     def of(self, value: Value) -> Span:
@@ -195,6 +197,8 @@ class Intervals:
             return spans.BINARY[op](*operands)
         if op in ("shl", "ashr", "lshr"):
             return spans.shifted(op, bits, *operands)
+        if op == "picked":
+            return spans.hull([operands[1], *self._picks])
         if op == "icmp":
             return self._decide(value, operands)
         if op == "zext":
@@ -326,7 +330,8 @@ class Intervals:
             if total and is_patient and within(total, everything):
                 self._trial[phi] = spans.hull((guess, total))
                 continue
-            if is_patient and within(needed, _FLAG) and not self._growth_in_trip(phi, 0):
+            is_settling = within(needed, _FLAG) or self._is_chosen(phi, guess)
+            if is_patient and is_settling and not self._growth_in_trip(phi, 0):
                 self._trial[phi] = spans.hull((guess, needed))
                 continue
             lows = (x for x in _LOWS if x <= needed[0] and is_patient)
@@ -335,6 +340,22 @@ class Intervals:
             high = guess[1] if needed[1] <= guess[1] else next(highs, everything[1])
             self._trial[phi] = spans.overlap((low, high), everything)
         return has_grown
+
+    def _is_chosen(self, phi: Value, guess: Span) -> bool:
+        """Whether it first leaves its start, and some trips keep it, as with an argmax."""
+        header = self._home[phi]
+        ends = [phi.incoming(latch) for latch in header.latches()]
+        is_kept = any(x is phi or (x.op in ("phi", "select") and phi in x.args) for x in ends)
+        return is_kept and guess == self._arriving[phi].get(header.parent)
+
+    def _widen_picks(self) -> bool:
+        """Enlarge the guess if one call is offered more than another gives. Return whether so."""
+        offered = {x: operands[1] for x, operands in self.operands.items() if x.op == "picked"}
+        needed = spans.hull(offered.values()) if offered else whole(64)
+        if all(within(needed, self.of(pick)) for pick in offered):
+            return False
+        self._picks.append(needed if self._passes < _PATIENT_PASSES else whole(64))
+        return True
 
     def _count_trips(self, phi: Value) -> None:
         """Limit a loop's trips, if each takes a phi further in one direction within its guess."""

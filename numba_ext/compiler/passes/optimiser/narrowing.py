@@ -78,7 +78,7 @@ class Narrowing:
             return self._low_operands(value) is not None
         if op == "wrap":
             return within(operands[0], INT32)
-        return op in (*_EXACT, *_BITWISE, "select", "stride")
+        return op in (*_EXACT, *_BITWISE, "select", "stride", "picked")
 
     def _has_index_form(self, value: Value) -> bool:
         """Whether knowing that it fits proves more than its span does.
@@ -133,6 +133,8 @@ class Narrowing:
         elif op == "stride":
             step = self.name(args[0], form)
             out.select(out.compare("sgt", step, 1), step, 1)
+        elif op == "picked":
+            out.op("or", self.name(args[0], form), 0)
         elif op == "trips":
             start, stop, step = map(self.name, args)
             division.count_trips(out, start, stop, step, self._intervals.operands[value][2])

@@ -30,6 +30,7 @@ from numba_ext.compiler.passes.optimiser.inlining import inline_calls
 from numba_ext.compiler.passes.optimiser.intervals import Intervals
 from numba_ext.compiler.passes.optimiser.loops import find_ranges, thread_branches
 from numba_ext.compiler.passes.optimiser.memory import OWN, UNKNOWN, Memory
+from numba_ext.compiler.passes.optimiser.picks import forget_distant_picks, unroll_over_picks
 from numba_ext.compiler.passes.optimiser.reading import read
 from numba_ext.compiler.passes.optimiser.shared_arrays import wider_alignments
 from numba_ext.compiler.passes.optimiser.simplifying import simplify
@@ -72,6 +73,8 @@ class Program:
             has_lines = "dbg" in self._symbols.globals[reference][0].metadata
             if inline_calls(graph, reference, lambda callee: self._to_inline(callee, has_lines)):
                 _tidy(graph)
+            is_kernel = bool(self._items) and reference == self._entry
+            forget_distant_picks(graph, is_kernel)
             for _ in range(_THREADING_ROUNDS):
                 if not thread_branches(graph):
                     break
@@ -80,12 +83,13 @@ class Program:
                 simplify(graph)
             find_ranges(graph)
             if any(map(is_vector_load, graph.values())):
-                if self._items and reference == self._entry:
+                if is_kernel:
                     gather_loads(graph)
                 inline_calls(graph, reference, self._loader)
                 _tidy(graph)
             shorten_atomics(graph)
             unroll_over_sums(graph)
+            unroll_over_picks(graph)
             guard_loops(graph)
             self._graphs[reference] = graph, Memory(graph)
         return self._graphs[reference]

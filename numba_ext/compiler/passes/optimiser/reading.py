@@ -5,7 +5,7 @@ from typing import Any
 
 from llvmlite import ir
 
-from numba_ext._device.accesses import KNOWN_MULTIPLE
+from numba_ext._device.hints import KNOWN_MULTIPLE, PICKED
 from numba_ext._numba.loop_hints import is_unrolled_fully
 from numba_ext.compiler.passes.optimiser.graph import (
     BOOLEAN,
@@ -24,6 +24,7 @@ _FLOAT_OPS = {"fadd", "fsub", "fmul", "fdiv", "frem", "fneg", "fcmp", "select"}
 _PURE_OPS = {*_FLOAT_OPS, "extractelement", "insertelement"}
 # LLVM's two leave a zero divisor undefined, where the graph's do not.
 _UNGUARDED = {"udiv": "raw_udiv", "urem": "raw_urem"}
+_HINTS = {KNOWN_MULTIPLE: "is_multiple", PICKED: "picked"}
 _REGISTER = re.compile(r"llvm\.nvvm\.read\.ptx\.sreg\.(n?(?:tid|ctaid)\.[xyz]|laneid|warpsize)")
 _LOCAL = re.compile(r'(%"[^"]*")')
 _ATTACHMENTS = re.compile(r"(\s*, ![\w.]+ !\d+)+$")
@@ -124,8 +125,8 @@ class _Reader:
         reference = self._scope.renamed(callee.get_reference())
         if register := _REGISTER.fullmatch(name):
             value.op, value.data = "register", register[1]
-        elif name == KNOWN_MULTIPLE:
-            value.op, value.args = "is_multiple", list(map(self._operand, source.args))
+        elif name in _HINTS:
+            value.op, value.args = _HINTS[name], list(map(self._operand, source.args))
         elif self._symbols.has_body(reference) and not (source.cconv or callee.ftype.var_arg):
             value.op, value.data = "call", reference
             value.args = list(map(self._operand, source.args))

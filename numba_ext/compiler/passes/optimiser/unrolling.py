@@ -38,6 +38,13 @@ def most_trips(header: Block) -> int | None:
     return max(-((start - stop) // step), 0)
 
 
+def mark_for_unrolling(header: Block) -> None:
+    """Have NVVM unroll the loop fully."""
+    for latch in header.latches():
+        if latch.end.op == "jump":
+            latch.end.data = True
+
+
 def unroll(graph: Graph, header: Block, trips: int) -> None:
     """Put a copy of the loop before it for each trip. Its own test then fails at once."""
     loop = sorted(header.loop(), key=lambda block: block.first)
