@@ -370,6 +370,70 @@ def test_a_lazy_view_is_refused_as_in_eager_mode(device):
         torch.compile(function)(torch.ones(4, dtype=torch.complex64, device=device))
 
 
+def test_vmap_is_refused_as_in_eager_mode(device):
+    with pytest.raises(TypeError, match="not a plain strided tensor"):
+        torch.compile(torch.vmap(scaled))(torch.ones(3, 4, device=device))
+
+
+def test_writing_to_an_expanded_tensor_breaks_the_graph(device):
+    def function(x):
+        in_order[1, 1](x, x, x.clone())
+        return x + 1
+
+    def expanded():
+        return torch.arange(4.0, device=device).expand(4, 4)
+
+    with pytest.raises(torch._dynamo.exc.Unsupported, match="writes to an expanded view"):
+        torch.compile(function, fullgraph=True)(expanded())
+    torch.testing.assert_close(torch.compile(function)(expanded()), function(expanded()))
+
+
+def in_branches(x):
+    def in_place(x):
+        y = x + 1
+        smooth[1, 1](y[:-1], y[1:])
+        return y
+
+    return torch.cond(x.sum() > 0, scaled, in_place, (x,))
+
+
+def in_a_loop(x):
+    start = torch.tensor(0, device=x.device)
+    return torch.while_loop(lambda i, x: i < 3, lambda i, x: (i + 1, scaled(x)), (start, x))[1]
+
+
+@pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
+@pytest.mark.parametrize("function", [in_branches, in_a_loop])
+def test_control_flow(device, backend, function):
+    compiled = torch.compile(function, fullgraph=True, backend=backend)
+    for sign in 1, -1:
+        x = sign * torch.arange(8.0, device=device)
+        torch.testing.assert_close(compiled(x), function(x))
+
+
+def test_a_branch_that_writes_to_its_operand_is_refused(device):
+    def doubled(x):
+        scale[1, 8](x, x)
+        return x + 1
+
+    def function(x):
+        y = x + 1
+        return torch.cond(x.sum() > 0, doubled, torch.sin, (y,)), y
+
+    with pytest.raises(torch._dynamo.exc.BackendCompilerFailed, match="While executing %cond"):
+        torch.compile(function, fullgraph=True)(torch.ones(8, device=device))
+
+
+@pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
+def test_gradients_through_branches(device, backend):
+    def loss(x):
+        return torch.cond(x.sum() > 0, lambda x: Square.apply(x) + 1, torch.sin, (x,)).sum()
+
+    x = torch.arange(8.0, device=device).requires_grad_()
+    torch.compile(loss, fullgraph=True, backend=backend)(x).backward()
+    torch.testing.assert_close(x.grad, 2 * x.detach())
+
+
 def test_star_arguments_and_numpy_sizes(device):
     @nx.jit
     def total(out, *rest):

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from torch._C._dynamo.guards import _reinterpret_tensor
+from torch.fx.experimental.symbolic_shapes import guard_or_false
 
 from numba_ext.interop.pytorch._copies import needs_copy
 
@@ -71,6 +72,11 @@ def put_together(apart: list[Any], bases: list[Any], views: Sequence[int]) -> li
             tensor, at = _reinterpret_tensor(tensor, shape, strides, offset), end
         tensors.insert(place, tensor)
     return tensors
+
+
+def is_expanded(tensor: Any) -> bool:
+    axes = zip(tensor.shape, tensor.stride(), strict=True)
+    return any(guard_or_false(step == 0) and guard_or_false(size > 1) for size, step in axes)
 
 
 def _base_of(tensor: Any) -> Any:

@@ -12,6 +12,7 @@ import operator
 from typing import Any
 
 import torch
+from torch.fx.experimental import proxy_tensor
 from torch.fx.experimental.proxy_tensor import get_proxy_mode, get_proxy_slot
 from torch.utils.checkpoint import CheckpointPolicy
 
@@ -42,6 +43,16 @@ def needs_copy(base: Any) -> bool:
     else:
         is_safe = _name_of(node) in _ALWAYS_NEW
     return is_always_needed or not is_safe or bool(base.storage_offset())
+
+
+def may_be_in_branch(tensor: Any) -> bool:
+    """Whether this trace may be for `torch.cond` or its like, which fail on a list that is written.
+
+    They trace a branch inside the graph, and once alone, with plain fake tensors.
+    """
+    tracer = getattr(proxy_tensor, "_CURRENT_MAKE_FX_TRACER", None)
+    is_inner = getattr(tracer, "parent_tracer", None) is not None
+    return get_proxy_mode() is not None and (is_inner or not hasattr(tensor, "from_functional"))
 
 
 def _node_of(tensor: Any) -> Any:

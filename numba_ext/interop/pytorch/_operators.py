@@ -1,4 +1,4 @@
-"""The operator `numba_ext::launch`, and the two that it becomes in a compiled graph.
+"""The operator `numba_ext::launch`, and those that it becomes in a compiled graph.
 
 Saved programs name them: keep their schemas.
 """
@@ -10,10 +10,11 @@ from torch._subclasses.fake_tensor import FakeTensor
 from torch._subclasses.functional_tensor import FunctionalTensor
 
 from numba_ext.interop.pytorch import _aliases
-from numba_ext.interop.pytorch._copies import needs_copy
+from numba_ext.interop.pytorch._copies import may_be_in_branch, needs_copy
 from numba_ext.interop.pytorch._sites import site_of
 
 TRACED_TENSORS = FakeTensor, FunctionalTensor
+_OPS = torch.ops.numba_ext
 _OPERANDS = (
     "str site, SymInt[] sizes, Tensor[] reads, Tensor(a!)[] writes, Scalar[] integers, "
     "Scalar[] reals"
@@ -29,10 +30,15 @@ def _launch(
     if any(each.is_conj() or each.is_neg() for each in (*reads, *writes)):
         # Dynamo makes a graph break of this, and the launch itself then refuses it.
         raise NotImplementedError("a kernel cannot take a lazily conjugated or negated view")
+    if any(map(_aliases.is_expanded, writes)):
+        raise NotImplementedError("PyTorch cannot trace this launch: it writes to an expanded view")
     apart, bases, views = _aliases.take_apart(reads, writes)
     with torch.no_grad():  # As in eager mode, autograd does not see the writes.
-        given = [torch.ops.numba_ext.copy.default(x) if needs_copy(x) else x for x in bases]
-        torch.ops.numba_ext.run.default(site, sizes, apart, given, *numbers, views)
+        if may_be_in_branch(bases[0]):
+            given = _OPS.run_on_copies.default(site, sizes, apart, bases, *numbers, views)
+        else:
+            given = [_OPS.copy.default(x) if needs_copy(x) else x for x in bases]
+            _OPS.run.default(site, sizes, apart, given, *numbers, views)
         for base, written in zip(bases, given, strict=True):
             if written is not base:
                 base.copy_(written)
@@ -50,6 +56,20 @@ def _run(
     site_of(site).launch(sizes, _aliases.put_together(apart, bases, views) + integers + reals)
 
 
+def _run_on_copies(site: str, sizes: Any, apart: Any, bases: list[Any], *rest: Any) -> list[Any]:
+    copies = list(map(_aliases.copy_with_strides, bases))
+    _run(site, sizes, apart, copies, *rest)
+    return copies
+
+
+def _copies_like(_site: str, _sizes: Any, _apart: Any, bases: list[Any], *_: Any) -> list[Any]:
+    return list(map(_like, bases))
+
+
+def _refuse_batches(*_: Any) -> None:
+    raise NotImplementedError("a kernel cannot take the batched tensors of torch.vmap")
+
+
 def _like(tensor: Any) -> Any:
     return tensor.new_empty_strided(tensor.shape, tensor.stride())
 
@@ -57,14 +77,21 @@ def _like(tensor: Any) -> Any:
 _library = torch.library.Library("numba_ext", "DEF")
 _library.define(f"launch({_OPERANDS}) -> ()", tags=[torch.Tag.pt2_compliant_tag])
 _library.impl("launch", _launch, "CompositeImplicitAutograd")
+_library.impl("launch", _refuse_batches, "FuncTorchBatched")
 _library.define(f"run({_OPERANDS}, SymInt[] views) -> ()", tags=[torch.Tag.needs_exact_strides])
 _library.impl("run", _run, "CompositeExplicitAutograd")
 _library.impl("run", torch.library.fallthrough_kernel, "Autograd")
 torch.library.register_fake("numba_ext::run", lambda *_: None, lib=_library)
-torch.ops.numba_ext.run.directly = _run
+_OPS.run.directly = _run
+_library.define(
+    f"run_on_copies({_OPERANDS.replace('(a!)', '')}, SymInt[] views) -> Tensor[]",
+    tags=[torch.Tag.needs_exact_strides],
+)
+_library.impl("run_on_copies", _run_on_copies, "CompositeExplicitAutograd")
+torch.library.register_fake("numba_ext::run_on_copies", _copies_like, lib=_library)
 # Inductor would drop PyTorch's own `clone`.
 _library.define("copy(Tensor tensor) -> Tensor", tags=[torch.Tag.needs_exact_strides])
 _library.impl("copy", _aliases.copy_with_strides, "CompositeExplicitAutograd")
 torch.library.register_fake("numba_ext::copy", _like, lib=_library)
 
-launch = torch.ops.numba_ext.launch.default
+launch = _OPS.launch.default
