@@ -388,6 +388,19 @@ def test_writing_to_an_expanded_tensor_breaks_the_graph(device):
     torch.testing.assert_close(torch.compile(function)(expanded()), function(expanded()))
 
 
+def test_a_graph_from_make_fx_writes_in_place(device):
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    def function(x, y):
+        in_order[1, 1](x, x, y)
+
+    ours, theirs = (torch.ones(2, 2, device=device) for _ in range(2))
+    graph = make_fx(function, tracing_mode="fake")(ours, theirs)
+    graph(ours, ours)
+    function(theirs, theirs)
+    torch.testing.assert_close(ours, theirs)
+
+
 def in_branches(x):
     def in_place(x):
         y = x + 1
@@ -420,7 +433,7 @@ def test_a_branch_that_writes_to_its_operand_is_refused(device):
         y = x + 1
         return torch.cond(x.sum() > 0, doubled, torch.sin, (y,)), y
 
-    with pytest.raises(torch._dynamo.exc.BackendCompilerFailed, match="While executing %cond"):
+    with pytest.raises(Exception, match=r"modifying the input|has alias annotations"):
         torch.compile(function, fullgraph=True)(torch.ones(8, device=device))
 
 

@@ -9,10 +9,10 @@ PyTorch mishandles an operator that writes to a tensor in these cases:
 """
 
 import operator
+import traceback
 from typing import Any
 
 import torch
-from torch.fx.experimental import proxy_tensor
 from torch.fx.experimental.proxy_tensor import get_proxy_mode, get_proxy_slot
 from torch.utils.checkpoint import CheckpointPolicy
 
@@ -45,14 +45,10 @@ def needs_copy(base: Any) -> bool:
     return is_always_needed or not is_safe or bool(base.storage_offset())
 
 
-def may_be_in_branch(tensor: Any) -> bool:
-    """Whether this trace may be for `torch.cond` or its like, which fail on a list that is written.
-
-    They trace a branch inside the graph, and once alone, with plain fake tensors.
-    """
-    tracer = getattr(proxy_tensor, "_CURRENT_MAKE_FX_TRACER", None)
-    is_inner = getattr(tracer, "parent_tracer", None) is not None
-    return get_proxy_mode() is not None and (is_inner or not hasattr(tensor, "from_functional"))
+def is_in_branch() -> bool:
+    """Whether `torch.cond` or its like is tracing. They fail on an operator's `Tensor(a!)[]`."""
+    modules = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(None))
+    return get_proxy_mode() is not None and "torch._higher_order_ops.utils" in modules
 
 
 def _node_of(tensor: Any) -> Any:

@@ -10,7 +10,7 @@ from torch._subclasses.fake_tensor import FakeTensor
 from torch._subclasses.functional_tensor import FunctionalTensor
 
 from numba_ext.interop.pytorch import _aliases
-from numba_ext.interop.pytorch._copies import may_be_in_branch, needs_copy
+from numba_ext.interop.pytorch._copies import is_in_branch, needs_copy
 from numba_ext.interop.pytorch._sites import site_of
 
 TRACED_TENSORS = FakeTensor, FunctionalTensor
@@ -34,7 +34,7 @@ def _launch(
         raise NotImplementedError("PyTorch cannot trace this launch: it writes to an expanded view")
     apart, bases, views = _aliases.take_apart(reads, writes)
     with torch.no_grad():  # As in eager mode, autograd does not see the writes.
-        if may_be_in_branch(bases[0]):
+        if is_in_branch():
             given = _OPS.run_on_copies.default(site, sizes, apart, bases, *numbers, views)
         else:
             given = [_OPS.copy.default(x) if needs_copy(x) else x for x in bases]

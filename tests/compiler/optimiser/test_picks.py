@@ -1,5 +1,6 @@
 """The index that `warp.max` picks is as narrow as those that the lanes give, and no narrower."""
 
+import math
 import re
 
 import numpy as np
@@ -47,28 +48,43 @@ def test_a_search_finds_the_greatest_columns():
     assert columns.tolist() == np.argsort(-x)[:8].tolist()
 
 
-@cuda.jit(device=True)
+def test_a_loop_with_long_functions_is_not_unrolled():
+    def kernel(x, out):
+        for i in range(12):
+            number = math.gamma(x[i, 0]) + math.erfc(x[i, 1]) + math.sin(x[i, 2])
+            out[i] = warp.max((number, cuda.laneid + 1))[1]
+
+    assert best_build(kernel, SIGNATURE).ptx.count("redux") == 3
+
+
 def far_pick(number):
-    return warp.max((number, FAR + cuda.laneid))[1]
+    return warp.max((number, FAR + cuda.laneid))
 
 
-def meet_at_two_calls(x, out):
-    lane = np.int64(cuda.laneid)
-    if lane < 16:
-        out[lane] = warp.max((x[0, lane], lane))[1] // 2**32
-    else:
-        out[lane] = far_pick(x[0, lane]) // 2**32
+# A callee with lines is not copied into a kernel that has none.
+@pytest.fixture(params=[False, True], ids=["inlined", "called"])
+def meet_at_two_calls(request):
+    callee = cuda.jit(far_pick, device=True, lineinfo=request.param)
+
+    def kernel(x, out):
+        lane = np.int64(cuda.laneid)
+        if lane < 16:
+            out[lane] = warp.max((x[0, lane], lane))[1] // 2**32
+        else:
+            x[1, lane] = callee(x[0, lane])[0]
+
+    return kernel
 
 
-def test_a_narrow_call_beside_a_wide_one_stays_wide():
+def test_a_narrow_call_beside_a_wide_one_stays_wide(meet_at_two_calls):
     build = best_build(meet_at_two_calls, SIGNATURE)
     intervals = build.lowered.draft.program.intervals(build.assumptions)
-    spans = [intervals.of(value) for value in intervals.operands if value.op == "picked"]
-    assert spans == [(0, FAR + 31)] * 2
+    (quotient,) = (value for value in intervals.operands if value.op == "floordiv")
+    assert intervals.of(quotient)[1] >= FAR // 2**32
 
 
 @pytest.mark.gpu
-def test_lanes_that_meet_at_two_calls_get_the_wide_index():
-    out = np.zeros(32, np.int64)
-    nx.jit(meet_at_two_calls)[1, 32](np.arange(32, dtype=np.float32)[None], out)
+def test_lanes_that_meet_at_two_calls_get_the_wide_index(meet_at_two_calls):
+    out = np.zeros(16, np.int64)
+    nx.jit(meet_at_two_calls)[1, 32](np.arange(64, dtype=np.float32).reshape(2, 32), out)
     assert (out == FAR // 2**32).all()

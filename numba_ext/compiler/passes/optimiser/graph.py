@@ -18,7 +18,7 @@ trips        How many values a range has, from its start, stop and step.
 stride       A range's step, written so that NVVM can see if it is positive, and count the trips.
 in_range     Whether a range loop goes on, from its trips left, its variable and its `trips`.
 is_multiple  Whether this variant proves that a number is a multiple of a power of two.
-picked       An integer that a warp chose among its lanes', and then the one that this lane gave.
+picked       Its first argument, which is some lane's second: the index of a warp's argmax, say.
 ===========  ==================================================================================
 """
 
@@ -29,7 +29,8 @@ from typing import Any, NamedTuple, Optional
 from llvmlite import ir
 
 BOOLEAN = ir.IntType(1)
-HAS_EFFECT = frozenset({"store", "other", "call", "lifetime"})
+HAS_EFFECT = frozenset({"store", "other", "call", "lifetime", "picked"})
+"""A pick counts even if it is unused, since lanes at another call may get what it offers."""
 
 
 class Unsupported(Exception):

@@ -342,7 +342,7 @@ class Intervals:
         return has_grown
 
     def _is_chosen(self, phi: Value, guess: Span) -> bool:
-        """Whether it first leaves its start, and some trips keep it, as with an argmax."""
+        """Whether some trips keep it, as an argmax's index, and the guess is still its start."""
         header = self._home[phi]
         ends = [phi.incoming(latch) for latch in header.latches()]
         is_kept = any(x is phi or (x.op in ("phi", "select") and phi in x.args) for x in ends)

@@ -1,7 +1,7 @@
 """The extreme of a warp's tuples, such as an argmax, whose integers are `picked` values."""
 
 from numba_ext.compiler.passes.optimiser.gathering import is_loader
-from numba_ext.compiler.passes.optimiser.graph import Block, Graph, integer
+from numba_ext.compiler.passes.optimiser.graph import Block, Graph, Value, integer
 from numba_ext.compiler.passes.optimiser.simplifying import simplify
 from numba_ext.compiler.passes.optimiser.unrolling import (
     close_switches,
@@ -9,7 +9,7 @@ from numba_ext.compiler.passes.optimiser.unrolling import (
     most_trips,
 )
 
-_MOST_COPIED_VALUES = 2500
+_MOST_COPIED_VALUES, _MATHS_FUNCTION = 4000, 100
 
 
 def forget_distant_picks(graph: Graph, is_kernel: bool) -> None:
@@ -21,7 +21,7 @@ def forget_distant_picks(graph: Graph, is_kernel: bool) -> None:
 
 
 def unroll_over_picks(graph: Graph) -> None:
-    """Have NVVM unroll a short loop round a pick. It counts the code for ties, which is rare."""
+    """Mark a short loop round a pick. NVVM takes it for a long one, by the rare code for ties."""
     if not _picking_blocks(graph):
         return
     close_switches(graph)
@@ -30,7 +30,7 @@ def unroll_over_picks(graph: Graph) -> None:
     for header in reversed(graph.blocks):  # Only the innermost loop is taken.
         if not picking.isdisjoint(loop := header.loop()):
             picking -= loop
-            if 0 < (most_trips(header) or 0) * _size(loop) <= _MOST_COPIED_VALUES:
+            if most_trips(header) and _unrolled_size(loop) <= _MOST_COPIED_VALUES:
                 mark_for_unrolling(header)
 
 
@@ -38,5 +38,14 @@ def _picking_blocks(graph: Graph) -> set[Block]:
     return {block for block in graph.blocks if any(x.op == "picked" for x in block.values)}
 
 
-def _size(loop: set[Block]) -> int:
-    return sum(len(block.values) for block in loop)
+def _unrolled_size(loop: set[Block]) -> int:
+    """Return how many values it would have, with its inner loops unrolled too."""
+    sizes = {block: sum(map(_size, block.values)) for block in loop}
+    for header in loop:
+        if trips := most_trips(header):
+            sizes |= {block: trips * sizes[block] for block in header.loop()}
+    return sum(sizes.values())
+
+
+def _size(value: Value) -> int:
+    return _MATHS_FUNCTION if value.op == "other" and value.data.name.startswith("__nv_") else 1
