@@ -8,7 +8,7 @@ from numba import cuda
 import numba_ext as nx
 from numba_ext import mathdx
 
-pytestmark = pytest.mark.gpu
+pytestmark = [pytest.mark.gpu, pytest.mark.timeout(300)]
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 """`autotune` on the GPU: the choice, and that the caller sees one call."""
 
+import re
+
 import numpy as np
 import pytest
 import tools
@@ -178,8 +180,10 @@ run(cuda.device_array(4))
 
 
 def test_long_tuning_shows_progress_and_a_new_process_needs_none(empty_cache):
-    assert "numba_ext: tuning run, combination 2 of 2" in tools.python(PROGRAM)
-    assert [x for x in tools.python(PROGRAM).splitlines() if "call" in x] == ["call 0"]
+    first, second = (tools.python(PROGRAM) for _ in range(2))
+    assert "numba_ext: tuning run, combination 2 of 2" in first
+    # The sleep hides which is the faster, but the last call is with the one that was chosen.
+    assert re.findall(r"call \d+", second) == re.findall(r"call \d+", first)[-1:]
 
 
 @nx.jit
