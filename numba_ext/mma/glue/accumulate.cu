@@ -8,10 +8,11 @@ enum : int { RUNNING = HAS_WGMMA && STAGES > 2 };
 // Whether half of the groups fetch while the others multiply. That takes a stage more.
 enum : int { TAKES_TURNS = HAS_WGMMA && STAGES > 3 && THREADS > 128 };
 enum : int { AHEAD = STAGES - RUNNING - TAKES_TURNS };
-// From 13.4, ptxas runs wgmmas one at a time if a loop leaves some running and may skip them all.
-enum : int { LEFT_RUNNING = __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ < 1304 && RUNNING };
 
-// Makes the oldest slice visible to the tensor cores. Groups may call it from different places.
+// Unlike __syncthreads, groups may call it from different places.
+INLINE void meet() { asm volatile("barrier.sync 0;" ::: "memory"); }
+
+// Makes the oldest slice visible to the tensor cores.
 INLINE void wait_for_slice()
 {
 #if __CUDA_ARCH__ >= 800
@@ -20,7 +21,7 @@ INLINE void wait_for_slice()
 #if HAS_WGMMA
     asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 #endif
-    asm volatile("barrier.sync 0;" ::: "memory");
+    meet();
 }
 
 INLINE void add_product(char *scratch, View left, View right, float *sums)
@@ -36,23 +37,20 @@ INLINE void add_product(char *scratch, View left, View right, float *sums)
     bool fetches_first = TAKES_TURNS && group % 2;
     // At the edge of a product, some groups may have no rows.
     int products = group * SLABS * SLAB < a.extent ? slices : 0;
-    finish<0>(sums);
-    // The first trips only fetch, and the last only multiply.
-#pragma unroll 1
-    for (int trip = -AHEAD; trip < slices + TAKES_TURNS; trip++) {
+    auto make_trip = [&](int trip, bool multiplies) {
         bool waits = unsigned(trip) < slices;
         if (waits && !fetches_first)
             wait_for_slice();
-        if (unsigned(trip - fetches_first) < products) {
+        if (multiplies) {
             multiply(a.is_transposed, b.is_transposed, sums, multiplying, group);
             multiplying = after(multiplying);
-            finish<LEFT_RUNNING>(sums);
+            finish<RUNNING>(sums);
         }
         if (waits && fetches_first)
             wait_for_slice();
         // No warp may still need the stage to refill. With turns, the other barrier shows that.
         if (waits && !TAKES_TURNS)
-            __syncthreads();
+            meet();
         if (trip + AHEAD < slices) {
             a.fetch(trip + AHEAD, fetching);
             b.fetch(trip + AHEAD, fetching + M * LINE_BYTES);
@@ -62,8 +60,22 @@ INLINE void add_product(char *scratch, View left, View right, float *sums)
         // Every trip makes a group of copies, so that waits can count back.
         asm volatile("cp.async.commit_group;" ::: "memory");
 #endif
-    }
+    };
     finish<0>(sums);
+    // The first trips only fetch, and the last only multiply. Those that multiply have a loop of
+    // their own: from 13.4, ptxas runs wgmmas one at a time in a loop that may skip them all.
+#pragma unroll 1
+    for (int trip = -AHEAD; trip < slices + TAKES_TURNS;) {
+        if (trip == fetches_first && products > 0) {
+#pragma unroll 1
+            do
+                make_trip(trip++, true);
+            while (trip - fetches_first < products);
+            finish<0>(sums);
+        } else {
+            make_trip(trip++, false);
+        }
+    }
 }
 
 INLINE bool are_factors(View a, View b)
