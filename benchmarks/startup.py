@@ -99,7 +99,7 @@ PROGRAMS = {
     "numba-cuda": PLAIN,
     "Triton": None,
 }
-CHAIN_LENGTH = 400
+CHAIN_LENGTH, CHAIN_PROCESSES = 400, 7  # Single processes differ by more than the target.
 # Each function has a signature and calls the one before, so each is compiled where it is defined.
 CHAIN = f"""
     import sys, time
@@ -180,7 +180,7 @@ def time_chains():
     def seconds(way):
         return float(subprocess.check_output([sys.executable, "-c", textwrap.dedent(CHAIN), way]))
 
-    ways = ["alone", "imported"] * COLD_PROCESSES
+    ways = ["alone", "imported"] * CHAIN_PROCESSES
     with ThreadPoolExecutor(len(ways)) as pool:
         times = list(pool.map(seconds, ways))
     return statistics.median(times[::2]), statistics.median(times[1::2])

@@ -26,13 +26,18 @@ def _with_our_passes(define_pipelines: Callable[[Any], Any]) -> Callable[[Any], 
     def define_with_ours(compiler: Any) -> Any:
         pipelines = define_pipelines(compiler)
         for pipeline in pipelines:
-            pipeline.add_pass_after(_FoldConstants, InlineInlinables)
+            _insert(pipeline, _FoldConstants, InlineInlinables)
             if hasattr(compiler.state.func_id.func, FLOAT32_MODE):
-                pipeline.add_pass_after(_KeepFloat32, LiteralPropagationSubPipelinePass)
-            pipeline.finalize()
+                _insert(pipeline, _KeepFloat32, LiteralPropagationSubPipelinePass)
         return pipelines
 
     return define_with_ours
+
+
+def _insert(pipeline: Any, ours: type, after: type) -> None:
+    """Ours need no other's analysis. `add_pass_after` would have all of that worked out again."""
+    place = [each for each, _ in pipeline.passes].index(after)
+    pipeline.passes.insert(place + 1, (ours, str(ours)))
 
 
 @register_pass(mutates_CFG=True, analysis_only=False)

@@ -85,12 +85,16 @@ def _noting_statements(lower_inst: Callable[[Any, Any], Any]) -> Callable[[Any, 
             result = lower_inst(lowering, statement)
         finally:
             _indices.reset(token)
+        made = block.instructions[count:]
+        for later in blocks[block_count:]:
+            made += later.instructions
+        if not (made or indices):
+            return result
         operation, loc = operation_of(statement), statement.loc
         subject = _subject(lowering, statement, bool(indices))
         note = Statement(loc.filename, loc.line, operation, subject)
-        for made in block.instructions[count:], *(x.instructions for x in blocks[block_count:]):
-            for instruction in made:
-                setattr(instruction, _STATEMENT, note)
+        for instruction in made:
+            setattr(instruction, _STATEMENT, note)
         for instruction, index in () if operation == "iternext" else indices:
             vars(instruction).setdefault(_INDICES, []).append(index)
         return result

@@ -1,6 +1,7 @@
 """How launches are joined to Dynamo and Inductor. These fail if PyTorch changes what is used."""
 
 import importlib.util
+import re
 import sys
 
 import pytest
@@ -96,7 +97,8 @@ def test_inductor_launches_directly_and_copies_nothing(device):
     compiled = torch.compile(function, fullgraph=True)
     result, (code,) = torch._inductor.utils.run_and_get_code(compiled, x, state)
     assert result[0] == state[0] == 1
-    assert code.count("torch.ops.numba_ext.run.directly(") == 4
+    # Only the first has neither a product's buffer nor an input that it writes.
+    assert re.findall(r"numba_ext\.run\.(\w+)\('", code) == ["unaliased", *["directly"] * 3]
     assert "numba_ext.copy" not in code
     assert "clone" not in code
 

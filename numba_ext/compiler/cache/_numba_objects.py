@@ -2,6 +2,7 @@
 
 import functools
 import operator
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -9,12 +10,14 @@ from llvmlite import ir
 from numba_ext._numba import callees, externs
 from numba_ext._numba.api import config, types
 from numba_ext._numba.dispatch import declared_signatures
-from numba_ext._toolchain.inert import fields_of, is_a, of_class
-from numba_ext._toolchain.store import Uncacheable
+from numba_ext._toolchain.inert import fields_of, is_a, of_class, plain_class
+from numba_ext._toolchain.store import Uncacheable, digest
 from numba_ext._toolchain.user_code import has_trusted_class, is_trusted
 from numba_ext.compiler.cache.records import DeviceCode, Linked
 
 _LAUNCH_OPTIONS = ("extensions", "shared_memory_carveout")
+_SPELLED_BY_REPR = (type(None), bool, int, str)
+_SPELLED_BY_NAME = (types.NoneType, types.Boolean, types.Integer, types.Float, types.Complex)
 # Settings differ between machines or programs in these, and none changes a kernel's code.
 _IDLE_SETTINGS = """CACHE COLOR_SCHEME CPU_ CUDA_ARRAY_INTERFACE CUDA_DEALLOCS CUDA_LOG
     CUDA_LOW_OCCUPANCY CUDA_MEMORY_MANAGER CUDA_PER_THREAD CUDA_WARN DISABLE_PERFORMANCE ENABLE_AVX
@@ -60,11 +63,31 @@ def is_derived(kind: type, name: str) -> bool:
     return name == "_code" or any(type(each) is functools.cached_property for each in members)
 
 
-def settings_of(dispatcher: Any) -> tuple[object, ...]:
+def settings_of(dispatcher: Any) -> tuple[dict[str, Any], dict[str, Any], list[Any] | None]:
     """Return all but its function that decides a dispatcher's code."""
     options = vars(dispatcher).get("_options")
     ours = {name: getattr(options, name, False) for name in ("keep_float32", "checks_bounds")}
     return code_options(dispatcher.targetoptions), ours, declared_signatures(dispatcher)
+
+
+def brief_settings_of(dispatcher: Any) -> tuple[object, ...]:
+    """Return the same, as one string if they are ordinary. Every program pays for reading them."""
+    settings = options, ours, signatures = settings_of(dispatcher)
+    kinds = (kind for each in signatures or () for kind in (each.return_type, *each.args))
+    items = (kind.dtype if type(kind) is types.Array else kind for kind in kinds)
+    values = (value for name, value in (options | ours).items() if name != "link")
+    is_plain = all(plain_class(value) in _SPELLED_BY_REPR for value in values) and all(
+        any(type(item) is each for each in _SPELLED_BY_NAME) for item in items
+    )
+    if not is_plain or options["link"] or has_positions(options | ours):
+        return settings
+    return (repr((*options.items(), *ours.items(), signatures)),)
+
+
+def has_positions(options: dict[str, Any]) -> bool:
+    """Whether a kernel's, a device function's or an overload's options put lines in its code."""
+    asks = map(options.get, ("debug", "lineinfo", "checks_bounds"))
+    return any(plain_class(each) in (bool, int) and each for each in asks)
 
 
 def code_options(options: dict[str, Any]) -> dict[str, Any]:
@@ -82,11 +105,16 @@ def settings() -> dict[str, object]:
 def settings_text() -> str:
     """Return text that stands for `settings`, which is quicker to make than their repr."""
     values = vars(config)
-    names = _active_among(tuple(values))
-    return " ".join(names) + repr(operator.itemgetter(*names)(values))
+    label, pick = _reader_of(tuple(values))
+    return label + repr(pick(values))
 
 
 @functools.lru_cache(1)
+def _reader_of(names: tuple[str, ...]) -> tuple[str, Callable[[dict[str, Any]], object]]:
+    active = _active_among(names)
+    return digest(active).hex(), operator.itemgetter(*active)
+
+
 def _active_among(names: tuple[str, ...]) -> list[str]:
     idle = tuple(_IDLE_SETTINGS.split())
     return [name for name in sorted(names) if name.isupper() and not name.startswith(idle)]

@@ -184,7 +184,7 @@ class Fingerprint:
         if self._purpose is not Purpose.RECORD:
             return value
         if is_a(value, DISPATCHERS) and is_users(value.py_func) and not is_inlined(value):
-            return self._stop_at(value), *_numba_objects.settings_of(value)
+            return self._stop_at(value), *_numba_objects.brief_settings_of(value)
         if template := self.registered.sole_overload(value):
             return self._stop_at(template)
         return value
@@ -228,9 +228,7 @@ class Fingerprint:
             # Reading through it would run the code of the mapping behind it.
             self._add((kind.__name__, *gc.get_referents(value)))
         elif kind is dict:
-            # The options of the kernel, of a device function or of an overload.
-            asks = map(value.get, ("debug", "lineinfo", "checks_bounds"))
-            self._has_positions |= any(plain_class(x) in (bool, int) and x for x in asks)
+            self._has_positions |= _numba_objects.has_positions(value)
             self._add((kind.__name__, *value.items()))
         elif kind is Named:
             outer, self._trail = self._trail, (*self._trail, value[0])

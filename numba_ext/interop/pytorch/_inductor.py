@@ -1,5 +1,6 @@
 """How Inductor lowers `numba_ext::run`, and the line that it writes for it."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -30,7 +31,30 @@ def call_directly(registry: Any) -> None:
     """Have Inductor's code skip PyTorch's dispatcher, which would take longer than the launch."""
 
     def write_call(node: Any, write_line: Callable[[str], None]) -> None:
-        write_line(f"torch.ops.numba_ext.run.directly({', '.join(node.codegen_args())})")
+        way = "directly"
+        with contextlib.suppress(AttributeError, ValueError):  # A later Inductor may differ.
+            way = "unaliased" if _is_unaliased(node) else way
+        write_line(f"torch.ops.numba_ext.run.{way}({', '.join(node.codegen_args())})")
 
     writers = registry.CUSTOM_EXTERN_KERNEL_CODEGEN
     writers["torch.ops.numba_ext.run.default"] = registry.CustomCodegen(python=write_call)
+
+
+def _is_unaliased(node: Any) -> bool:
+    """Whether a launch has no views, and writes only to new buffers that it does not also read."""
+    from torch._inductor import ir
+    from torch._inductor.virtualized import V
+
+    def owns_memory(tensor: Any, kinds: tuple[type, ...]) -> bool:
+        buffer = V.graph.try_get_buffer(tensor.get_name())
+        while isinstance(buffer, ir.MutableBox):
+            buffer = buffer.data
+        return type(buffer) in kinds and type(buffer.layout) is ir.FixedLayout
+
+    (_, _, reads, writes, _, _, views), _ = node.unflatten_args(node.inputs, node.constant_args)
+    return (
+        not views
+        and all(owns_memory(each, (ir.ComputedBuffer,)) for each in writes)
+        and all(owns_memory(each, (ir.ComputedBuffer, ir.InputBuffer)) for each in reads)
+        and {each.get_name() for each in reads}.isdisjoint(each.get_name() for each in writes)
+    )

@@ -56,6 +56,12 @@ def _run(
     site_of(site).launch(sizes, _aliases.put_together(apart, bases, views) + integers + reals)
 
 
+def _run_unaliased(
+    site: str, sizes: Any, reads: Any, writes: Any, integers: Any, reals: Any, _views: Any
+) -> None:
+    site_of(site).launch(sizes, reads + writes + integers + reals)
+
+
 def _run_on_copies(site: str, sizes: Any, apart: Any, bases: list[Any], *rest: Any) -> list[Any]:
     copies = list(map(_aliases.copy_with_strides, bases))
     _run(site, sizes, apart, copies, *rest)
@@ -82,7 +88,7 @@ _library.define(f"run({_OPERANDS}, SymInt[] views) -> ()", tags=[torch.Tag.needs
 _library.impl("run", _run, "CompositeExplicitAutograd")
 _library.impl("run", torch.library.fallthrough_kernel, "Autograd")
 torch.library.register_fake("numba_ext::run", lambda *_: None, lib=_library)
-_OPS.run.directly = _run
+_OPS.run.directly, _OPS.run.unaliased = _run, _run_unaliased
 _library.define(
     f"run_on_copies({_OPERANDS.replace('(a!)', '')}, SymInt[] views) -> Tensor[]",
     tags=[torch.Tag.needs_exact_strides],

@@ -19,7 +19,8 @@ from numba.cuda import extending, launchconfig, types
 
 import numba_ext as nx
 from numba_ext._toolchain import store
-from numba_ext.compiler.cache.fingerprint import Fingerprint
+from numba_ext.compiler.cache.fingerprint import Fingerprint, snapshot_of
+from numba_ext.compiler.cache.records import DeviceCode
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
 SIGNATURE = "void(float32[::1])"
@@ -555,3 +556,17 @@ def test_a_wrong_declaration_fails_only_the_kernel_that_calls_it():
     for each in wrong:
         with pytest.raises(nx.LinkError):
             build(calling(each))
+
+
+def test_a_record_tells_its_callees_options_and_signatures_apart():
+    def digest(*signature, **options):
+        callee = nx.jit(*signature, device=True, **options)(lambda x: x)
+        if signature:
+            callee.disable_compile()
+        return snapshot_of(DeviceCode(lambda x: callee(x))).digest
+
+    signatures = "f4(f4)", "f8(f4)", "f4[:](f4[:])", "f4[::1](f4[::1])", "f4[:, :](f4[:, :])"
+    options = {}, {"fastmath": True}, {"lineinfo": True}, {"keep_float32": True}
+    digests = [*map(digest, signatures), *(digest(**each) for each in options)]
+    assert len(set(digests)) == len(digests)
+    assert digest("f4(f4)") == digests[0]
