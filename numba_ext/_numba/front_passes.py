@@ -35,7 +35,7 @@ def _with_our_passes(define_pipelines: Callable[[Any], Any]) -> Callable[[Any], 
 
 
 def _insert(pipeline: Any, ours: type, after: type) -> None:
-    """Ours need no other's analysis. `add_pass_after` would have all of that worked out again."""
+    """Unlike `add_pass_after`, this leaves the pipeline finalized, which is slow to do again."""
     place = [each for each, _ in pipeline.passes].index(after)
     pipeline.passes.insert(place + 1, (ours, str(ours)))
 

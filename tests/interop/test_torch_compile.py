@@ -291,6 +291,16 @@ def test_a_clone_stays_apart_from_its_source(device, part):
     assert_as_in_eager(function, torch.randn(8, device=device), backend="inductor")
 
 
+def test_a_launch_reads_a_clone_of_the_new_tensor_that_it_writes(device):
+    def function(x):
+        y = torch.zeros_like(x)
+        smooth[1, 1](x, y)
+        smooth[1, 1](y.clone(), y)
+        return y
+
+    assert_as_in_eager(function, torch.randn(8, device=device), backend="inductor")
+
+
 @pytest.mark.parametrize(
     "make",
     [

@@ -71,17 +71,20 @@ def settings_of(dispatcher: Any) -> tuple[dict[str, Any], dict[str, Any], list[A
 
 
 def brief_settings_of(dispatcher: Any) -> tuple[object, ...]:
-    """Return the same, as one string if they are ordinary. Every program pays for reading them."""
+    """Return `settings_of` a callee, as one string where their repr says all. That is quicker."""
     settings = options, ours, signatures = settings_of(dispatcher)
-    kinds = (kind for each in signatures or () for kind in (each.return_type, *each.args))
-    items = (kind.dtype if type(kind) is types.Array else kind for kind in kinds)
-    values = (value for name, value in (options | ours).items() if name != "link")
-    is_plain = all(plain_class(value) in _SPELLED_BY_REPR for value in values) and all(
-        any(type(item) is each for each in _SPELLED_BY_NAME) for item in items
+    others = {name: value for name, value in (options | ours).items() if name != "link"}
+    is_spelled = all(plain_class(value) in _SPELLED_BY_REPR for value in others.values()) and all(
+        _is_of_numbers(kind) for each in signatures or () for kind in (each.return_type, *each.args)
     )
-    if not is_plain or options["link"] or has_positions(options | ours):
+    if not is_spelled or options["link"] or has_positions(others):
         return settings
-    return (repr((*options.items(), *ours.items(), signatures)),)
+    return (repr((others, signatures)),)
+
+
+def _is_of_numbers(kind: Any) -> bool:
+    item = kind.dtype if type(kind) is types.Array else kind
+    return any(type(item) is each for each in _SPELLED_BY_NAME)
 
 
 def has_positions(options: dict[str, Any]) -> bool:

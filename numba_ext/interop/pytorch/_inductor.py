@@ -31,7 +31,7 @@ def call_directly(registry: Any) -> None:
     """Have Inductor's code skip PyTorch's dispatcher, which would take longer than the launch."""
 
     def write_call(node: Any, write_line: Callable[[str], None]) -> None:
-        way = "directly"
+        way = "directly"  # It looks for aliases at each call.
         with contextlib.suppress(AttributeError, ValueError):  # A later Inductor may differ.
             way = "unaliased" if _is_unaliased(node) else way
         write_line(f"torch.ops.numba_ext.run.{way}({', '.join(node.codegen_args())})")
@@ -41,7 +41,11 @@ def call_directly(registry: Any) -> None:
 
 
 def _is_unaliased(node: Any) -> bool:
-    """Whether a launch has no views, and writes only to new buffers that it does not also read."""
+    """Whether no tensor that a launch reads can share memory with one that it writes.
+
+    That is so if each is a whole buffer of its own, such as one from `empty`. Only a read one may
+    be an input.
+    """
     from torch._inductor import ir
     from torch._inductor.virtualized import V
 

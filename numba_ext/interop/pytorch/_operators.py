@@ -59,6 +59,7 @@ def _run(
 def _run_unaliased(
     site: str, sizes: Any, reads: Any, writes: Any, integers: Any, reals: Any, _views: Any
 ) -> None:
+    """`_run`, for where `_inductor._is_unaliased` has shown that no tensors overlap."""
     site_of(site).launch(sizes, reads + writes + integers + reals)
 
 

@@ -558,15 +558,39 @@ def test_a_wrong_declaration_fails_only_the_kernel_that_calls_it():
             build(calling(each))
 
 
-def test_a_record_tells_its_callees_options_and_signatures_apart():
-    def digest(*signature, **options):
-        callee = nx.jit(*signature, device=True, **options)(lambda x: x)
-        if signature:
-            callee.disable_compile()
-        return snapshot_of(DeviceCode(lambda x: callee(x))).digest
+def record_of_caller(callee, line=1):
+    def caller(x):
+        return callee(x)
 
-    signatures = "f4(f4)", "f8(f4)", "f4[:](f4[:])", "f4[::1](f4[::1])", "f4[:, :](f4[:, :])"
-    options = {}, {"fastmath": True}, {"lineinfo": True}, {"keep_float32": True}
-    digests = [*map(digest, signatures), *(digest(**each) for each in options)]
+    caller.__code__ = caller.__code__.replace(co_firstlineno=line)
+    return snapshot_of(DeviceCode(caller)).digest
+
+
+def identity(*kinds, **options):
+    callee = nx.jit(*[kind(kind) for kind in kinds], device=True, **options)(lambda x: x)
+    callee.disable_compile(bool(kinds))
+    return callee
+
+
+def test_a_record_tells_its_callees_options_and_signatures_apart():
+    vector = types.float32[::1]
+    arrays = vector, vector.copy(layout="A"), vector.copy(ndim=2), vector.copy(readonly=True)
+    callees = [*map(identity, (types.float32, types.int32, *arrays))]
+    callees += identity(), identity(fastmath=True), identity(keep_float32=True)
+    digests = list(map(record_of_caller, callees))
     assert len(set(digests)) == len(digests)
-    assert digest("f4(f4)") == digests[0]
+    assert record_of_caller(identity(types.float32)) == digests[0]
+
+
+@pytest.mark.parametrize("lineinfo", [False, True])
+def test_a_record_has_lines_if_its_callee_does(lineinfo):
+    callee = identity(lineinfo=lineinfo)
+    assert (record_of_caller(callee) != record_of_caller(callee, line=2)) == lineinfo
+
+
+def test_a_record_covers_the_file_that_its_callee_links(tmp_path):
+    path, digests = tmp_path / "linked.cu", set()
+    for number in 1, 2:
+        path.write_text(f"__device__ int number = {number};")
+        digests.add(record_of_caller(identity(link=[str(path)])))
+    assert len(digests) == 2
