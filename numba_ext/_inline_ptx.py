@@ -1,9 +1,12 @@
 """`inline_ptx`: calling a template of PTX from a kernel. Stored pickles name this module."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from numba_ext._device.inline_ptx import InlinePtx
+
+if TYPE_CHECKING:
+    from numba_ext._protocols import Signature
 
 
 class _PicklablePtx(InlinePtx):
@@ -12,7 +15,7 @@ class _PicklablePtx(InlinePtx):
 
 
 def inline_ptx(
-    template: str, signature: Any, simulate: Callable[..., Any] | None = None
+    template: str, signature: "Signature", simulate: Callable[..., Any] | None = None
 ) -> Callable[..., Any]:
     """Return a function that kernels can call, and that runs `template`.
 

@@ -2,7 +2,7 @@
 
 import html
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, overload
 
 _Item = TypeVar("_Item")
 
@@ -18,6 +18,10 @@ class Several(Printed, Sequence[_Item]):
     def __init__(self, items: Iterable[_Item], if_none: str) -> None:
         self._items, self._if_none = tuple(items), if_none
 
+    @overload
+    def __getitem__(self, index: int) -> _Item: ...
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[_Item]: ...
     def __getitem__(self, index: Any) -> Any:
         return self._items[index]
 

@@ -11,6 +11,7 @@ import numba_ext as nx
 
 EXAMPLES = tools.ROOT / "examples"
 PAGES = [tools.ROOT / "README.md", *sorted((tools.ROOT / "docs").glob("*.md"))]
+TUTORIAL = tools.ROOT / "docs" / "tutorial.md"
 # A comment before a block says where it runs. An unmarked block runs with no GPU.
 BLOCK = re.compile(r"(?:<!-- runs: ([\w, ]+) -->\n)?```python\n(.*?)```", re.DOTALL)
 SIMULATOR = {"NUMBA_ENABLE_CUDASIM": "1"}
@@ -45,7 +46,7 @@ def test_dask_workers_compile_with_no_gpu():
 
 
 def snippets():
-    for page in PAGES:
+    for page in (each for each in PAGES if each != TUTORIAL):
         for number, (places, code) in enumerate(BLOCK.findall(page.read_text())):
             for place in (places or "host").split(", "):
                 marks = [pytest.mark.gpu] * (place == "gpu")
@@ -56,6 +57,27 @@ def snippets():
 def test_code_in_the_docs(code, place):
     assert "assert" in code
     tools.python(code, **(SIMULATOR if place == "simulator" else {}))
+
+
+@pytest.mark.gpu
+def test_the_tutorial():
+    output = tools.python("\n".join(code for _, code in BLOCK.findall(TUTORIAL.read_text())))
+    assert "is out of bounds for axis 0 of 'x' with size 8000" in output
+    assert len(re.findall(r"^[\w ]+: \d+ µs$", output, re.MULTILINE)) == 5
+
+
+def anchors(page):
+    titles = re.findall(r"^#+ (.*)", re.sub(r"(?s)```.*?```", "", page.read_text()), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"(?s)```.*?```|`[^`]*`", "", page.read_text())
+    for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
 
 
 def test_the_cub_example_links_with_no_gpu():

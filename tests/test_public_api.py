@@ -1,4 +1,4 @@
-"""Released names never go away. To add one, add its line to public_api.txt."""
+"""Released names never go away. To add one, add it to public_api.txt and docs/reference.md."""
 
 import inspect
 import re
@@ -8,9 +8,22 @@ import pytest
 import tools
 
 import numba_ext as nx
+from numba_ext._protocols import JitOptions
 from numba_ext.cli._main import main
+from numba_ext.compiler.options import Options
 
 PINNED = Path(__file__).with_name("public_api.txt")
+SPELLINGS = {
+    "numba_ext.": "nx.",
+    "compile().": "compiled.",
+    "jit().": "kernel.",
+    "(self, /, ": "(",
+    "(self, ": "(",
+    "(self)": "()",
+    "<built-in function add>": "operator.add",
+    "4294967295": "FULL_MASK",
+    "'": '"',
+}
 EMPTY = inspect.Parameter.empty
 
 
@@ -82,3 +95,36 @@ def variables():
 def test_the_public_api_is_as_pinned(capsys):
     found = [*names_and_signatures(), *commands(capsys), *variables()]
     assert found == PINNED.read_text().splitlines()
+
+
+def as_in_the_reference(pinned):
+    """Yield what the page must have for a line of public_api.txt."""
+    if pinned.startswith("numba-ext "):
+        _, command, *words = pinned.replace("{", "").replace("}", "").replace(",", " ").split()
+        yield from (f"`numba-ext {command}", *words)
+    elif pinned.startswith("jit's options are "):
+        yield from (f"| `{name}` |" for name in pinned.partition(" are ")[2].split(", "))
+    elif ": " in pinned:
+        yield from (f"`{name}`" for name in pinned.partition(": ")[2].split(", "))
+    else:
+        name, signature = re.match(
+            r"(?:class )?((?:\w+(?:\(\))?\.)*\w+)(\(.+\)|\(\))?", pinned
+        ).groups("")
+        for python, written in SPELLINGS.items():
+            name, signature = (each.replace(python, written) for each in (name, signature))
+        last = name.rpartition(".")[2]
+        yield (
+            last
+            if last.isupper()
+            else ".".join(name.split(".")[-2:]) + signature.removesuffix("()")
+        )
+
+
+def test_the_reference_has_all_of_it():
+    page = (tools.ROOT / "docs" / "reference.md").read_text()
+    wanted = (x for line in PINNED.read_text().splitlines() for x in as_in_the_reference(line))
+    assert [each for each in wanted if each not in page] == []
+
+
+def test_editors_know_every_option():
+    assert tuple(JitOptions.__annotations__) == Options._fields

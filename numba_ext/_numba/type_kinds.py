@@ -42,9 +42,9 @@ def spell(numba_type: Type) -> str:
     if isinstance(numba_type, types.BaseTuple):
         return f"({', '.join(map(spell, numba_type))})"
     if not isinstance(numba_type, types.Array):
-        return str(numba_type)
+        return "bfloat16" if numba_type == types.bfloat16 else str(numba_type)
     axes = [":"] * numba_type.ndim
     if axes and numba_type.layout != "A":
         axes[-1 if numba_type.layout == "C" else 0] = "::1"
     prefix = "" if numba_type.mutable else "read-only "
-    return f"{prefix}{numba_type.dtype}[{', '.join(axes) or '()'}]"
+    return f"{prefix}{spell(numba_type.dtype)}[{', '.join(axes) or '()'}]"

@@ -1,12 +1,15 @@
 """`export`. Stored pickles name this module."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from numba_ext._errors import Error
 from numba_ext._numba.api import IN_SIMULATOR, NumbaError
+
+if TYPE_CHECKING:
+    from numba_ext._protocols import Kernel, Signature
 
 # As NAME.h on the include path, or as a target of CMake, these would hide something.
 _TAKEN_NAMES = """all assert clean complex ctype cuda debug edit_cache errno features float general
@@ -15,7 +18,7 @@ _TAKEN_NAMES = """all assert clean complex ctype cuda debug edit_cache errno fea
 
 
 def export(
-    kernels: Mapping[str, Any],
+    kernels: "Mapping[str, Kernel | tuple[Callable[..., Any], Signature]]",
     directory: str | os.PathLike[str],
     name: str = "kernels",
     arch: str | Iterable[str] | None = None,

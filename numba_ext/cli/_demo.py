@@ -1,4 +1,4 @@
-"""`numba-ext demo`: GELU from C++, fused with a row-wise RMS norm."""
+"""`numba-ext demo`: GELU from C++ fused with an RMS norm, and a plain kernel's speed."""
 
 import collections
 import math
@@ -22,6 +22,7 @@ extern "C" __device__ float gelu(float x) { return 0.5f * x * (1.0f + erff(x * 0
 """
 _SIGNATURE = "void(float32[:, ::1], float32[:, ::1])"
 _COLUMNS = 128
+_SIDE, _TAPS, _BLURS = 4096, 7, 20
 _TOLERANCE = 1e-5
 
 
@@ -45,6 +46,14 @@ def gelu_norm(x: Any, out: Any) -> None:
         out[row, column] *= scale
 
 
+def blur(image: Any, weights: Any, out: Any) -> None:
+    column, row = cuda.grid(2)
+    if row < out.shape[0] and column < out.shape[1]:
+        for i in range(weights.shape[0]):
+            for j in range(weights.shape[1]):
+                out[row, column] += weights[i, j] * image[row + i, column + j]
+
+
 def _check(kernel: Any, rows: int, where: str) -> tuple[bool, Any, Any]:
     x = np.random.default_rng(0).standard_normal((rows, _COLUMNS), np.float32)
     on_device, out = cuda.to_device(x), cuda.to_device(np.full_like(x, np.nan))
@@ -66,6 +75,28 @@ def _launch_micros(kernel: Any, x: Any, out: Any) -> float:
     return statistics.median(batches[1:]) * 1e6
 
 
+def _blur_micros(kernel: Any) -> tuple[float, Any]:
+    """Return the time on the GPU, and the first launch's result."""
+    shapes = (_SIDE + _TAPS - 1,) * 2, (_TAPS, _TAPS)
+    rng = np.random.default_rng(0)
+    arrays = [cuda.to_device(rng.random(shape, np.float32)) for shape in shapes]
+    out = cuda.to_device(np.zeros((_SIDE, _SIDE), np.float32))
+    launch = kernel[(_SIDE // 32, _SIDE // 8), (32, 8)]
+    launch(*arrays, out)
+    result, start, end = out.copy_to_host(), cuda.event(), cuda.event()
+    start.record()
+    for _ in range(_BLURS):
+        launch(*arrays, out)
+    end.record()
+    end.synchronize()
+    return 1e3 * cuda.event_elapsed_time(start, end) / _BLURS, result
+
+
+def _print_times(title: str, ours: float, theirs: float, remark: str) -> None:
+    print(f"{title}:\n  numba_ext  {ours:7.1f} us  ({remark})")
+    print(f"  numba-cuda {theirs:7.1f} us  ({theirs / ours:.1f} times as long)")
+
+
 def _on_gpu() -> int:
     from numba_ext.runtime.native.availability import WHY_UNAVAILABLE
 
@@ -74,9 +105,12 @@ def _on_gpu() -> int:
     nx.uninstall()
     fast, slow = (_launch_micros(kernel, x, out) for kernel in (ours, cuda.jit(gelu_norm)))
     path = f"Python path: {WHY_UNAVAILABLE}" if WHY_UNAVAILABLE else "native path"
-    print(f"Host time for a launch:\n  numba_ext  {fast:6.1f} us  ({path})")
-    print(f"  numba-cuda {slow:6.1f} us  ({slow / fast:.1f} times as long)")
-    return 0 if is_right else 1
+    _print_times("Host time for a launch", fast, slow, path)
+    (fast, result), (slow, expected) = (_blur_micros(jit(blur)) for jit in (nx.jit, cuda.jit))
+    agrees = np.allclose(result, expected, rtol=_TOLERANCE)
+    title = f"GPU time for a plain {_TAPS} by {_TAPS} blur of {_SIDE} by {_SIDE} pixels"
+    _print_times(title, fast, slow, "the same result" if agrees else "A DIFFERENT RESULT")
+    return 0 if is_right and agrees else 1
 
 
 def _without_gpu() -> int:

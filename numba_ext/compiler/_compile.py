@@ -3,7 +3,8 @@
 Stored pickles name this module.
 """
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Unpack
 
 from numba_ext import _abi
 from numba_ext._numba.api import types
@@ -15,6 +16,7 @@ from numba_ext.compiler.options import Options
 from numba_ext.compiler.request import Request, function_of
 
 if TYPE_CHECKING:
+    from numba_ext._protocols import JitOptions, Signature
     from numba_ext.compiler.cache.stored_builds import Restored
     from numba_ext.compiler.pipeline import Build
     from numba_ext.compiler.report.reports import Report
@@ -66,7 +68,10 @@ class Compiled:
 
 
 def compile(
-    kernel_or_function: Any, signature: Any, arch: str = DEFAULT_ARCH, **jit_options: Any
+    kernel_or_function: Callable[..., Any],
+    signature: "Signature",
+    arch: str = DEFAULT_ARCH,
+    **jit_options: "Unpack[JitOptions]",
 ) -> Compiled:
     """Compile and link for `arch`. This needs no GPU and no driver.
 

@@ -1,7 +1,7 @@
 """`Library`: one piece of device code that kernels can link."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from numba_ext._binary import formats
 from numba_ext._numba.linkables import LinkableCode
@@ -11,6 +11,9 @@ from numba_ext.linking.content import Content, Linkable, content_of
 from numba_ext.linking.headers import Header
 from numba_ext.linking.plain_links import link_plain_kernels_too
 from numba_ext.linking.source_settings import SourceSettings, StrPath
+
+if TYPE_CHECKING:
+    from numba_ext._protocols import Signature
 
 
 class Library(Linkable):
@@ -93,7 +96,10 @@ class Library(Linkable):
         return tuple(map(str, sorted({piece.arch for piece in self._content.compiled.pieces})))
 
     def declare(
-        self, name: str, signature: Any = None, simulate: Callable[..., Any] | None = None
+        self,
+        name: str,
+        signature: "Signature | None" = None,
+        simulate: Callable[..., Any] | None = None,
     ) -> Callable[..., Any]:
         """Return a function that kernels can call. A kernel that calls it links this library.
 

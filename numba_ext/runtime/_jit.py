@@ -5,7 +5,7 @@ Stored pickles name this module.
 
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any, Unpack, overload
 
 from cuda.core import LaunchConfig
 
@@ -20,6 +20,20 @@ else:
     from numba_ext.runtime._dispatcher import Dispatcher
 
 
+if TYPE_CHECKING:
+    from numba_ext._protocols import JitOptions, Kernel, Signature
+
+
+@overload
+def jit(
+    func_or_sig: Callable[..., Any], *positional_options: Any, **options: "Unpack[JitOptions]"
+) -> "Kernel": ...
+@overload
+def jit(
+    func_or_sig: "Signature | list[Signature] | None" = None,
+    *positional_options: Any,
+    **options: "Unpack[JitOptions]",
+) -> "Callable[[Callable[..., Any]], Kernel]": ...
 def jit(func_or_sig: Any = None, *positional_options: Any, **options: Any) -> Any:
     """Compile a Python function for the GPU, as ``numba.cuda.jit`` does.
 
@@ -71,7 +85,7 @@ def jit(func_or_sig: Any = None, *positional_options: Any, **options: Any) -> An
     return decorate if func_or_sig is None or signatures is not None else decorate(func_or_sig)
 
 
-def launch(stream: Any, config: LaunchConfig, kernel: Any, *args: Any) -> None:
+def launch(stream: object, config: LaunchConfig, kernel: "Kernel", *args: Any) -> None:
     """Launch a kernel as ``cuda.core.launch`` does, with all of a ``LaunchConfig``.
 
     Parameters

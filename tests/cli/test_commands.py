@@ -24,6 +24,7 @@ def test_demo_on_a_gpu():
     output = tools.run(*COMMAND, "demo")
     assert ": matches NumPy" in output
     assert re.search(r"numba_ext +[\d.]+ us +\(native path\)\s+numba-cuda +[\d.]+ us", output)
+    assert re.search(r"blur .*\s+numba_ext +[\d.]+ us +\(the same result\)\s+numba-cuda", output)
 
 
 def test_info():

@@ -248,3 +248,8 @@ def test_each_variant_tells_which_argument_led_to_it():
         "small": ("the aligned variant: 'x' overlapped 'out'",),
         "general": ("the aligned variant: 'step' was -1",),
     }
+
+
+def test_bfloat16_is_spelled_as_in_a_signature():
+    report = nx.compile(lambda x, y: None, "void(bfloat16[::1], bfloat16)").report()
+    assert "(bfloat16[::1], bfloat16)" in str(report)

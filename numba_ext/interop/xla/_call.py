@@ -1,12 +1,15 @@
 """`jax_call`, the public name. Importing this module does not import JAX."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from numba_ext._errors import Error
 from numba_ext._numba.api import IN_SIMULATOR
 
+if TYPE_CHECKING:
+    from numba_ext._protocols import Launch
 
-def jax_call(launch: Any, *args: Any) -> Any:
+
+def jax_call(launch: "Launch", *args: Any) -> Any:
     """Run a kernel as an operation of JAX's, eagerly or under ``jit``, ``vmap`` and the rest.
 
     Parameters
