@@ -1,5 +1,7 @@
 """Decides where each test can run. One marked both `gpu` and `simulator` runs in either."""
 
+import compileall
+import importlib.util
 import os
 
 import pytest
@@ -23,6 +25,13 @@ def pytest_addoption(parser):
     parser.addoption(
         "--require-gpu", action="store_true", help="fail the tests marked gpu instead of skipping"
     )
+
+
+def pytest_configure(config):
+    # Hundreds of tests start a Python, and with PYTHONDONTWRITEBYTECODE each compiles the package.
+    if "PYTEST_XDIST_WORKER" not in os.environ and not IN_SIMULATOR:
+        (package,) = importlib.util.find_spec("numba_ext").submodule_search_locations
+        compileall.compile_dir(package, quiet=2)
 
 
 def pytest_collection_modifyitems(config, items):

@@ -225,6 +225,7 @@ def test_each_case_gives_the_bits_of_its_width(run, cases):
     assert dict(zip(cases, out.tolist(), strict=True)) == {x: float(y) for x, y in cases.items()}
 
 
+@pytest.mark.filterwarnings("ignore:.*Could not find source")
 def test_float32_alone_needs_no_float64():
     signature = types.float32[::1], types.float32, types.float64, weak_float, types.int64
     assert float64_operations(best_build(kernel_of(NARROW), signature, keep_float32=True)) == []

@@ -52,6 +52,7 @@ def calling(function):
     return kernel
 
 
+@pytest.mark.filterwarnings("ignore:.*Could not find source")
 def test_a_notebook_cell_hits_under_any_name_and_with_any_comments():
     cell = "def kernel(x):\n    x[0] *= np.float32(N)"
     first = run_cell(cell, "/tmp/ipykernel_1/1.py", N=3)
@@ -118,7 +119,7 @@ def test_a_source_that_shows_its_path_is_kept_by_path(tmp_path):
         ('#include "{folder}/factor.h"', []),
         ('#include "factor.h"', []),
         ("/* first */ # \\\n include /* then */ <factor.h>", ["--include-path={folder}"]),
-        ("char q = '\"'; /* \" */\n#include <factor.h>".replace("char", "constexpr char"), ["-I."]),
+        ("enum {{ q = '\"' }}; /* \" */\n#include <factor.h>", ["-I."]),
         ("", ["--pre-include={folder}/factor.h"]),
     ],
     ids=["absolute", "working folder", "odd spelling", "after a quote", "pre-include"],

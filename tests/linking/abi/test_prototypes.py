@@ -31,8 +31,6 @@ __global__ void entry() {}
 __device__ float mangled(float x, int *n) { return x + *n; }
 """
 CXX = """
-#include <cuda/std/array>
-#include <cuda/std/utility>
 enum class Mode : short { A, B };
 struct Spaced { char a; alignas(2) char b; int c; };
 struct Vector { float x, y; __device__ Vector(float y, float x) : x(x), y(y) {} };
@@ -57,7 +55,7 @@ template <class T> __device__ int special(T) { return 1; }
 __device__ int special(int) { return 2; }
 extern "C" __device__ float inside(float x) { return x; }
 }
-static __device__ int with_default(int a, int b = 5) { return a + b; }
+[[maybe_unused]] static __device__ int with_default(int a, int b = 5) { return a + b; }
 __device__ __forceinline__ void increment(int &n) { n++; }
 __device__ float by_reference(const float &x) { return x; }
 __device__ Mode other(Mode m) { return m == Mode::A ? Mode::B : Mode::A; }
@@ -66,6 +64,11 @@ __device__ float vector_x(Vector v) { return v.x; }
 __device__ float hidden(Hidden h) { return h.get(); }
 __device__ Hidden make_hidden() { return {}; }
 __device__ void retag(Tagged &t) { t.tag = 7; }
+"""
+# These headers take most of a second to compile, so only the cases that need them have them.
+STD = """
+#include <cuda/std/array>
+#include <cuda/std/utility>
 __device__ cuda::std::pair<int, double> pair_of(int n) { return {n, n / 2.0}; }
 __device__ cuda::std::array<short, 3> row() { return {1, 2, 3}; }
 __device__ float array_sum(cuda::std::array<float, 2> a) { return a[0] + a[1]; }
@@ -77,6 +80,11 @@ ALIGNED, PACKED = (from_dtype(np.dtype(TAGGED, align=align)) for align in (True,
 @functools.cache
 def library_of(form, source=C):
     return nx.Library.from_file(built(form, source), name="mine")
+
+
+def source_with(names):
+    needs_headers = {"pair_of", "row", "array_sum"} & set(names.split())
+    return library_of("source", C + CXX + STD * bool(needs_headers))
 
 
 def compile_call(function, argument_types, **options):
@@ -129,6 +137,7 @@ def test_sizes_are_checked_in_every_form(form, capfd):
     ],
 )
 @pytest.mark.parametrize("options", [{}, {"debug": True}])
+@pytest.mark.filterwarnings("ignore:.*Could not find source")
 def test_a_mismatch_shows_both(form, real, options):
     both = re.escape(f"declared: float32 wide(float32)\n  defined: {real}\n")
     with pytest.raises(nx.LinkError, match=both):
@@ -186,7 +195,7 @@ def test_reading_the_bits_of_a_float_is_no_mismatch(form):
     ],
 )
 def test_source_is_checked_fully(name, right, wrong):
-    library = library_of("source", C + CXX)
+    library = source_with(name)
     if right:
         assert check(library, name, right) == parse_signature(right)[1]
     for signature in wrong:
@@ -198,7 +207,7 @@ def test_a_packed_record_gets_its_remedy():
     with pytest.raises(
         nx.LinkError, match=r"(?s)value: float64 at 1.*retag\(Tagged&\).*align=True"
     ):
-        check(library_of("source", C + CXX), "retag", types.void(PACKED))
+        check(source_with("retag"), "retag", types.void(PACKED))
 
 
 @pytest.mark.parametrize(
@@ -216,7 +225,7 @@ def test_a_packed_record_gets_its_remedy():
     ],
 )
 def test_the_result_comes_from_the_compiler(name, given, result):
-    function = library_of("source", C + CXX).declare(name)
+    function = source_with(name).declare(name)
     assert compile_call(function, eval(given, vars(types))) == eval(result, vars(types))
 
 
@@ -240,7 +249,7 @@ def test_the_result_comes_from_the_compiler(name, given, result):
 )
 def test_calls_that_cannot_be_inferred(name, given, message):
     with pytest.raises(nx.LinkError, match=f"(?s){message}") as info:
-        compile_call(library_of("source", C + CXX).declare(name), eval(given, vars(types)))
+        compile_call(source_with(name).declare(name), eval(given, vars(types)))
     assert "nx_" not in str(info.value)
 
 
@@ -248,7 +257,7 @@ def choosing():
     names = (
         "ns::pick ns::real ns::special ns::power<3> ns::ends<2> increment retag pair_of vector_x"
     )
-    declared = map(library_of("source", C + CXX).declare, names.split())
+    declared = map(source_with(names).declare, names.split())
     pick, real, special, power, ends, increment, retag, pair_of, vector_x = declared
 
     def kernel(out, ints, tagged):
