@@ -56,10 +56,11 @@ _HOMES = {
 }
 
 if TYPE_CHECKING:
+    from typing import Any, TypeAlias
+
     from numba_ext import atomic, block, cluster, debug, mathdx, memory, mma, warp
     from numba_ext._errors import Error, LaunchError, LinkError
     from numba_ext._inline_ptx import inline_ptx
-    from numba_ext._numba.constant_type import Constant
     from numba_ext._numba.folding.unroll import unroll
     from numba_ext._tuning._autotune import autotune
     from numba_ext.aot._export import export
@@ -69,6 +70,9 @@ if TYPE_CHECKING:
     from numba_ext.linking._library import Library
     from numba_ext.runtime._install import install, uninstall
     from numba_ext.runtime._jit import jit, launch
+
+    Constant: TypeAlias = Any
+    """Annotate a parameter with this to have its value compiled in, once for each value."""
 else:
 
     def __getattr__(name: str) -> object:

@@ -1,7 +1,7 @@
 """The types of the public functions' arguments and results. Only type checkers import this."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, Protocol, SupportsIndex, TypeAlias, TypedDict
 
 if TYPE_CHECKING:
     from numba_ext._tables import Several
@@ -16,11 +16,11 @@ class NumbaSignature(Protocol):
 
 
 Signature: TypeAlias = str | tuple[Any, ...] | NumbaSignature
-Dimensions: TypeAlias = int | Sequence[int]
+Dimensions: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 Subscript: TypeAlias = (
     tuple[Dimensions, Dimensions]
     | tuple[Dimensions, Dimensions, object]
-    | tuple[Dimensions, Dimensions, object, int]
+    | tuple[Dimensions, Dimensions, object, SupportsIndex]
 )
 """A grid and a block, and then perhaps a stream and the bytes of dynamic shared memory."""
 
@@ -50,6 +50,9 @@ class Launch(Protocol):
 
     def __call__(self, *args: Any, **kwargs: Any) -> None: ...
 
+    def __getattr__(self, name: str) -> Any:
+        """All that numba-cuda's launch configurations have."""
+
 
 class Kernel(Protocol):
     """What `jit` returns: a kernel, or with ``device=True`` a function that kernels call."""
@@ -60,7 +63,13 @@ class Kernel(Protocol):
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
 
-    def forall(self, ntasks: int, tpb: int = 0, stream: object = 0, sharedmem: int = 0) -> Launch:
+    def forall(
+        self,
+        ntasks: SupportsIndex,
+        tpb: SupportsIndex = 0,
+        stream: object = 0,
+        sharedmem: SupportsIndex = 0,
+    ) -> Launch:
         """Configure a 1-D launch of at least `ntasks` threads."""
 
     def report(self) -> "Several[Report]":

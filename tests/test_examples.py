@@ -1,5 +1,6 @@
 """The examples check their own results, and so does the code in the docs."""
 
+import ast
 import re
 import runpy
 import sys
@@ -59,9 +60,30 @@ def test_code_in_the_docs(code, place):
     tools.python(code, **(SIMULATOR if place == "simulator" else {}))
 
 
+def tutorial():
+    return "\n".join(code for _, code in BLOCK.findall(TUTORIAL.read_text()))
+
+
+def test_the_tutorials_kernels_compile_with_no_gpu():
+    scope, cubins = {}, []
+    for node in ast.parse(tutorial()).body:
+        code = ast.unparse(node)
+        if (
+            code.startswith(("import", "from", "@nx.jit", "library", "silu"))
+            and "torch" not in code
+        ):
+            exec(code, scope)
+        if code.startswith("@nx.jit"):
+            signature = "bfloat16[:, ::1], bfloat16[::1], bfloat16[:, ::1]" + ", 2" * (
+                "parts" in code
+            )
+            cubins.append(nx.compile(scope["rms_norm"], f"void({signature})").cubin)
+    assert len(set(cubins)) == 4
+
+
 @pytest.mark.gpu
 def test_the_tutorial():
-    output = tools.python("\n".join(code for _, code in BLOCK.findall(TUTORIAL.read_text())))
+    output = tools.python(tutorial())
     assert "is out of bounds for axis 0 of 'x' with size 8000" in output
     assert len(re.findall(r"^[\w ]+: \d+ µs$", output, re.MULTILINE)) == 5
 

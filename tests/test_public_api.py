@@ -101,7 +101,7 @@ def as_in_the_reference(pinned):
     """Yield what the page must have for a line of public_api.txt."""
     if pinned.startswith("numba-ext "):
         _, command, *words = pinned.replace("{", "").replace("}", "").replace(",", " ").split()
-        yield from (f"`numba-ext {command}", *words)
+        yield from (f"`numba-ext {command}", *(f"`{x}`" if x[0] == "-" else x for x in words))
     elif pinned.startswith("jit's options are "):
         yield from (f"| `{name}` |" for name in pinned.partition(" are ")[2].split(", "))
     elif ": " in pinned:
@@ -112,12 +112,9 @@ def as_in_the_reference(pinned):
         ).groups("")
         for python, written in SPELLINGS.items():
             name, signature = (each.replace(python, written) for each in (name, signature))
-        last = name.rpartition(".")[2]
-        yield (
-            last
-            if last.isupper()
-            else ".".join(name.split(".")[-2:]) + signature.removesuffix("()")
-        )
+        short, last = ".".join(name.split(".")[-2:]), name.rpartition(".")[2]
+        is_member_of_enum = short.startswith("DwarfAddressClass.") and not signature
+        yield f"`{last}`" if is_member_of_enum else f"`{short}{signature.removesuffix('()')}"
 
 
 def test_the_reference_has_all_of_it():

@@ -6,7 +6,7 @@ Stored pickles name this module.
 import enum
 from collections.abc import Hashable
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -14,13 +14,8 @@ from numba_ext._numba.api import IN_SIMULATOR, types
 
 _PUBLIC_NAME = "numba_ext.Constant"
 
-if TYPE_CHECKING:  # To an editor, such a parameter can then be used as a number, or anything else.
-    _Anything: TypeAlias = Any
-else:
-    _Anything = object
 
-
-class Constant(_Anything):
+class Constant:
     """Annotate a parameter with this to have its value compiled in, once for each value.
 
     The value is an int, a bool, a float, a string, a dtype, or a tuple of those. It can size shared

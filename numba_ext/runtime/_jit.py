@@ -4,7 +4,7 @@ Stored pickles name this module.
 """
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Unpack, overload
 
 from cuda.core import LaunchConfig
@@ -30,7 +30,7 @@ def jit(
 ) -> "Kernel": ...
 @overload
 def jit(
-    func_or_sig: "Signature | list[Signature] | None" = None,
+    func_or_sig: "Signature | Sequence[Signature] | None" = None,
     *positional_options: Any,
     **options: "Unpack[JitOptions]",
 ) -> "Callable[[Callable[..., Any]], Kernel]": ...
