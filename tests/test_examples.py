@@ -74,10 +74,9 @@ def test_the_tutorials_kernels_compile_with_no_gpu():
         ):
             exec(code, scope)
         if code.startswith("@nx.jit"):
-            signature = "bfloat16[:, ::1], bfloat16[::1], bfloat16[:, ::1]" + ", 2" * (
-                "parts" in code
-            )
-            cubins.append(nx.compile(scope["rms_norm"], f"void({signature})").cubin)
+            parts = ", 2" if "parts" in code else ""
+            signature = f"void(bfloat16[:, ::1], bfloat16[::1], bfloat16[:, ::1]{parts})"
+            cubins.append(nx.compile(scope["rms_norm"], signature).cubin)
     assert len(set(cubins)) == 4
 
 

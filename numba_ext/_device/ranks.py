@@ -91,7 +91,7 @@ def rank(bits: Any, form: Format, descending: Any) -> Any:
 
 
 def quick_rank(bits: Any, form: Format, descending: bool) -> Any:
-    """Return what compares as `rank` does, in half the instructions. NaN's is not all ones."""
+    """Return what compares as `rank` does, in fewer instructions. NaN's is not all ones."""
     if not form.infinity:
         return rank(bits, form, descending)
     if_negative, if_not = (bits, form.sign - bits) if descending else (0 - bits, bits + form.sign)

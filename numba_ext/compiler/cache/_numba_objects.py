@@ -118,6 +118,7 @@ def _reader_of(names: tuple[str, ...]) -> tuple[str, Callable[[dict[str, Any]], 
     return digest(active).hex(), operator.itemgetter(*active)
 
 
+@functools.lru_cache(1)
 def _active_among(names: tuple[str, ...]) -> list[str]:
     idle = tuple(_IDLE_SETTINGS.split())
     return [name for name in sorted(names) if name.isupper() and not name.startswith(idle)]

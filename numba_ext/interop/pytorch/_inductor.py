@@ -33,7 +33,8 @@ def call_directly(registry: Any) -> None:
     def write_call(node: Any, write_line: Callable[[str], None]) -> None:
         way = "directly"  # It looks for aliases at each call.
         with contextlib.suppress(AttributeError, ValueError):  # A later Inductor may differ.
-            way = "unaliased" if _is_unaliased(node) else way
+            if _is_unaliased(node):
+                way = "unaliased"
         write_line(f"torch.ops.numba_ext.run.{way}({', '.join(node.codegen_args())})")
 
     writers = registry.CUSTOM_EXTERN_KERNEL_CODEGEN

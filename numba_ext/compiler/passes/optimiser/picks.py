@@ -8,6 +8,7 @@ from numba_ext.compiler.passes.optimiser.unrolling import (
     mark_for_unrolling,
     most_trips,
 )
+from numba_ext.compiler.passes.optimiser.waiting import calls_libdevice
 
 _MOST_COPIED_VALUES, _MATHS_FUNCTION = 4000, 100
 
@@ -48,4 +49,4 @@ def _unrolled_size(loop: set[Block]) -> int:
 
 
 def _size(value: Value) -> int:
-    return _MATHS_FUNCTION if value.op == "other" and value.data.name.startswith("__nv_") else 1
+    return _MATHS_FUNCTION if calls_libdevice(value) else 1

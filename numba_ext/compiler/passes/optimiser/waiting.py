@@ -88,8 +88,11 @@ def _is_check(block: Block) -> bool:
 
 def _keeps_loads_in_loop(value: Value) -> bool:
     """Whether it has an effect. Without one in its loop, NVVM never did read a flag again."""
-    is_maths = value.op == "other" and value.data.name.startswith("__nv_")
-    return value.op in HAS_EFFECT and not (is_maths or is_report(value))
+    return value.op in HAS_EFFECT and not (calls_libdevice(value) or is_report(value))
+
+
+def calls_libdevice(value: Value) -> bool:
+    return value.op == "other" and value.data.name.startswith("__nv_")
 
 
 def _reads(header: Block, homes: Homes) -> dict[Value, Inputs]:
