@@ -16,8 +16,10 @@ MARKED_FILES = [
 
 @pytest.mark.parametrize("path", MARKED_FILES, ids=lambda path: path.stem)
 def test_suite_in_the_simulator(path):
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", path]
-    output = tools.run(*command, NUMBA_ENABLE_CUDASIM="1")
+    # pytest rewrites all of each plugin that it finds by itself, which can take seconds.
+    plugins = ["-p", "no:cacheprovider", "-p", "pytest_timeout"]
+    command = [sys.executable, "-m", "pytest", "-q", *plugins, path]
+    output = tools.run(*command, NUMBA_ENABLE_CUDASIM="1", PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")
     assert re.search(r"^\d+ passed(, \d+ (deselected|warnings?))* in", output, re.MULTILINE), output
 
 

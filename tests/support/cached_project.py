@@ -242,6 +242,14 @@ def _build(cache):
     return compiled._build.from_cache, hashlib.sha256(repr((code, ptx)).encode()).hexdigest()
 
 
+def _load_the_compilers():
+    """So that each fork need not. This kernel has none of the project's ingredients."""
+    import numba_ext as nx
+
+    same = nx.Library.from_source("__device__ float same(float x) { return x; }").declare("same")
+    assert nx.compile(lambda x: same(nx.warp.sum(x)), "float32(float32)", cache=True).ptx
+
+
 def _in_new_process(cache):
     with multiprocessing.get_context("fork").Pool(1) as pool:
         return pool.apply(_build, [cache])
@@ -251,9 +259,7 @@ if __name__ == "__main__":
     os.environ["NUMBA_CUDA_NVRTC_EXTRA_SEARCH_PATHS"] = "extra"
     sys.dont_write_bytecode = True
     sys.path.insert(0, os.getcwd())
-    import numba_ext as nx
-
-    nx.compile(lambda x: x + 1, "int32(int32)")  # The forks need not load the compiler again.
+    _load_the_compilers()
     own_cache = os.environ["NUMBA_EXT_CACHE_DIR"]
     uncached = {}
     for number, argument in enumerate(sys.argv[1:]):

@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any, NoReturn
 
 import numpy as np
@@ -96,7 +96,7 @@ def _common_type(kinds: frozenset[type]) -> type:
     return np.result_type(*kinds).type
 
 
-def unify(value: Any, everyone: Iterable[Any]) -> Any:
+def unify(value: Any, everyone: Collection[Any]) -> Any:
     """`value` in the one type that the compiler would give the variable in all lanes.
 
     After ``v = x[i] if i < n else 0``, Python leaves some lanes with an int.
@@ -105,6 +105,11 @@ def unify(value: Any, everyone: Iterable[Any]) -> Any:
         return value
     if isinstance(value, tuple):
         return tuple_like(value, map(unify, value, zip(*everyone, strict=True)))
+    # Each thread of a block looks at all the others, so the usual case takes no loop in Python.
+    if set(map(type, everyone)) == {type(value)} and (
+        type(value) is not int or max(everyone) < 2**63
+    ):
+        return value
     kinds = frozenset(_scalar_type(each) for each in everyone if not isinstance(each, Undefined))
     return value if len(kinds) == 1 else _common_type(kinds)(value)
 

@@ -53,7 +53,18 @@ class _Meeting:
     since: float = field(default_factory=time.monotonic)
     arrived: int = 0
     values: dict[int, Any] = field(default_factory=dict)
-    done: threading.Event = field(default_factory=threading.Event)
+
+    def __post_init__(self) -> None:
+        # Threads leave one by one. An event would wake a whole block at once, to fight for the GIL.
+        self._turnstile = threading.Lock()
+        self._turnstile.acquire()
+
+    def wait(self) -> None:
+        with self._turnstile:
+            pass
+
+    def end(self) -> None:
+        self._turnstile.release()
 
     def describe(self, live: int) -> str:
         base, noun = self.first_lane or 0, "thread" if self.first_lane is None else "lane"
@@ -133,7 +144,7 @@ class _Block:
             meeting.arrived |= 1 << thread
             meeting.values[thread - (first_lane or 0)] = value
             self._settle()
-        meeting.done.wait()
+        meeting.wait()
         if self._failure is not None:
             raise _Aborted
         return meeting.values
@@ -154,7 +165,7 @@ class _Block:
             if meeting.members & self._live & ~meeting.arrived:
                 waiting |= meeting.arrived
             else:
-                self._meetings.pop(key).done.set()
+                self._meetings.pop(key).end()
         if waiting and waiting == self._live:
             self._report("deadlock")
 
@@ -176,7 +187,8 @@ class _Block:
     def _fail(self, failure: BaseException) -> None:
         self._failure = self._failure or failure
         for meeting in self._meetings.values():
-            meeting.done.set()
+            meeting.end()
+        self._meetings.clear()
         self._changed.notify()
 
 
