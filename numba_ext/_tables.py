@@ -8,12 +8,14 @@ _Item = TypeVar("_Item")
 
 
 class Printed:
+    """Has a notebook show its `repr` with the columns aligned."""
+
     def _repr_html_(self) -> str:
         return f"<pre>{html.escape(repr(self))}</pre>"
 
 
 class Several(Printed, Sequence[_Item]):
-    """They print one after another, or as `if_none`."""
+    """A sequence whose items print one after another. An empty one prints as `if_none`."""
 
     def __init__(self, items: Iterable[_Item], if_none: str) -> None:
         self._items, self._if_none = tuple(items), if_none

@@ -47,6 +47,8 @@ def _configuration_class() -> type[Configuration]:
 
 
 class Dispatcher(Configurable, dispatch.DispatcherBase):
+    # Users hold this object, so even the names that the rest of the package uses have underscores.
+
     def __init__(self, function: Callable[..., Any], options: Options) -> None:
         # Users append to `kernel.extensions`, and numba-cuda shares that list with later kernels.
         options = options._replace(extensions=list(options.extensions or ()))
@@ -60,8 +62,10 @@ class Dispatcher(Configurable, dispatch.DispatcherBase):
         self._kernels: dict[tuple[Type, ...], Kernel] = {}
         self._callbacks: dict[Any, list[Any]] = {}
         self._table: Any = None
+        """The native packer's plans, from the first launch that leaves one."""
         self._has_judged_grid = False
         self._build_count = 0
+        """It tells PyTorch's graphs that a kernel is new, and may write to other arguments."""
         self._edition = tracers.new_edition(self)
 
     def __repr__(self) -> str:
@@ -233,7 +237,8 @@ class Dispatcher(Configurable, dispatch.DispatcherBase):
 def _load_v3(pickled: bytes, identity: str) -> Dispatcher:
     """Unpickle a dispatcher, or return the one already made from the same pickle.
 
-    A worker is sent the same kernel with every task, and must not compile it every time. Stored
-    pickles name this function: keep its place and its parameters.
+    A worker is sent the same kernel with every task, and must not compile it every time. `identity`
+    keeps apart two dispatchers that pickle alike. Stored pickles name this function: keep its place
+    and its parameters.
     """
     return pickle.loads(pickled)

@@ -21,11 +21,11 @@ _DEBUGGERS_FILE = "_NUMBA_EXT_SITES"
 
 
 class Exceptions:
-    """Those of one loaded kernel that is checked, or has `debug=True`."""
+    """The exceptions of one loaded kernel that has `boundscheck=True` or `debug=True`."""
 
     def __init__(self, code: ObjectCode, entry: str, lowered: Lowered) -> None:
         self._code, self._entry = code, entry
-        self._sites, self._numbas = lowered.sites, lowered.result.call_helper
+        self._sites, self._call_helper = lowered.sites, lowered.result.call_helper
         # A module has one record, so its launches take turns.
         self._lock = threading.Lock()
         self._blank = np.zeros((), RECORD)
@@ -37,7 +37,7 @@ class Exceptions:
     def launch_and_raise(self, launch: Callable[[], None], stream: Stream) -> None:
         with self._lock:
             if self._sites is None:
-                call(driver.cuMemsetD32Async, self._of_numba("errcode"), 0, 1, stream.handle)
+                call(driver.cuMemsetD32Async, self._numbas_global("errcode"), 0, 1, stream.handle)
                 launch()
                 error = self._numbas_error(stream)
             else:
@@ -52,20 +52,22 @@ class Exceptions:
             raise error
 
     def _numbas_error(self, stream: Stream) -> BaseException | None:
+        """Return the exception that numba-cuda's own code for `debug=True` has left, if any."""
+
         def read(name: str) -> int:
-            return int(_read(self._of_numba(name), np.int32, stream))
+            return int(_read(self._numbas_global(name), np.int32, stream))
 
         if not (code := read("errcode")):
             return None
         thread, block = ([read(name + axis) for axis in "zyx"] for name in ("tid", "ctaid"))
-        kind, arguments, location = self._numbas.get_exception(code)
+        kind, arguments, location = self._call_helper.get_exception(code)
         where = f"tid={thread} ctaid={block}"
         if location is not None:
             function, path, line = location
             where = f"In function {function!r}, file {os.path.abspath(path)}, line {line}, {where}"
         return kind(f"{where}: {arguments[0]}", *arguments[1:]) if arguments else kind(where)
 
-    def _of_numba(self, name: str) -> Any:
+    def _numbas_global(self, name: str) -> Any:
         return self._address(f"{self._entry}__{name}__")
 
     def _address(self, symbol: str) -> Any:

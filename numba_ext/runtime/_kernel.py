@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     from numba_ext.compiler.report.reports import Report
 
 _Attribute = driver.CUfunction_attribute
-_SHOWN = {False: BEST, True: Variant.GENERAL}
 
 
 def current_choice() -> Choice:
@@ -38,6 +37,8 @@ def current_choice() -> Choice:
 
 
 class Kernel(KernelBase):
+    """A function compiled for one set of argument types. Its variants are built on demand."""
+
     def __init__(self, function: Callable[..., Any], signature: Any, options: Options) -> None:
         self.name = function.__name__
         self.options = options
@@ -54,7 +55,7 @@ class Kernel(KernelBase):
                 f"{self.name} needs {self.buffer_size:,} B of parameters; this GPU allows "
                 f"{limit:,}. Pass large tuples as arrays."
             )
-        self.tolerates: dict[tuple[int, Any], bool] = {}
+        self.compiles_read_only: dict[tuple[int, Any], bool] = {}
         """Whether the kernel also compiles with a read-only type at an index."""
         self.loading_kernels: dict[Any, Kernel] = {}
         """The forms of it that `jax_call` has made to take numbers from the GPU's memory."""
@@ -63,9 +64,12 @@ class Kernel(KernelBase):
         self._builds = {choice: self.first_build}
         self._loaded: dict[tuple[Context, Variant], Loaded] = {}
         lowered = self.first_build.lowered
-        waits = {"boundscheck=True": lowered.sites is not None, "debug=True": options.debug}
-        self.why_it_waits = next(filter(waits.get, waits), "")
+        self.why_it_waits = ""
         """The option for which a launch must wait, to raise exceptions, if it has one."""
+        if lowered.sites is not None:
+            self.why_it_waits = "boundscheck=True"
+        elif options.debug:
+            self.why_it_waits = "debug=True"
         super().__init__(function, lowered.result, lowered.name, options.for_numba())
 
     def build_for(self, context: Context, variant: Variant) -> "Build | Restored":
@@ -109,13 +113,13 @@ class Kernel(KernelBase):
         return lowered.modules if self.first_build.from_cache or lowered.draft.program else ()
 
     def _numba_function(self, is_general: bool) -> Any:
-        loaded = self.load(contexts.current(), _SHOWN[is_general])
+        loaded = self.load(contexts.current(), Variant.GENERAL if is_general else BEST)
         if is_general:  # This is the handle that other code launches.
             loaded.context.never_unloaded.add(loaded)
         return loaded.numba_function
 
     def _current_build(self, is_general: bool) -> "Build | Restored":
-        return self.build_for(contexts.current(), _SHOWN[is_general])
+        return self.build_for(contexts.current(), Variant.GENERAL if is_general else BEST)
 
 
 class Loaded:
@@ -150,11 +154,12 @@ class Loaded:
 
             _mailboxes.connect(context, code)
         self.launch_bound = kernel.options.most_threads
-        self.forall = (0, 0)
+        self.latest_forall = (0, 0)
         """The latest amount of shared memory that `forall` was given, and its block size."""
         if (carveout := kernel.options.carveout_percent()) is not None:
             self._set(_Attribute.CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, carveout)
-        self.code, self.exceptions = code, None
+        self.code = code
+        self.exceptions = None
         if kernel.why_it_waits:
             from numba_ext.runtime._exceptions import Exceptions
 
@@ -177,9 +182,9 @@ class Loaded:
         self._set(_Attribute.CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1)
 
     def forall_block(self, shared: int) -> int:
-        known_shared, block = self.forall
+        known_shared, block = self.latest_forall
         if not block or known_shared != shared:
             best = self.kernel.occupancy.max_potential_block_size
             block = self.needs.threads or best(shared, self.max_threads).max_block_size
-            self.forall = (shared, block)
+            self.latest_forall = (shared, block)
         return block

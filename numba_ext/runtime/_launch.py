@@ -78,6 +78,7 @@ def _leave_plan(
     dispatcher: "Dispatcher", kernel: Kernel, launch: "Launch", values: tuple[Any, ...]
 ) -> None:
     loaded, context = launch.loaded, launch.loaded.context
+    forall_shared, forall_block = loaded.latest_forall
     if dispatcher._table is None:
         dispatcher._table = plans.table_for(dispatcher._parameters)
     plans.connect_driver()
@@ -95,8 +96,8 @@ def _leave_plan(
         max_shared=loaded.max_dynamic_shared - loaded.needs.reserved_shared,
         required_threads=loaded.needs.threads,
         reserved_shared=loaded.needs.reserved_shared,
-        forall_shared=loaded.forall[0],
-        forall_block=loaded.forall[1],
+        forall_shared=forall_shared,
+        forall_block=forall_block,
         variant=launch.variant,
         min_threads=launch.min_threads,
         may_be_captured=loaded in context.never_unloaded,
@@ -209,6 +210,7 @@ class Launch(Fitting):
             streams.make_wait(other, self._handle)
 
     def _check(self, has_transfers: bool, runs_alone: bool) -> None:
+        """Raise for memory or a stream that the GPU cannot use, or a wait under a capture."""
         kernel, context = self._kernel, self._context
         for name, _, value in self.leaves:
             try:

@@ -29,7 +29,7 @@ def checked_count(value: Any, what: str) -> int:
     except TypeError:
         raise TypeError(f"the {what} must be an integer, got {value!r}") from None
     if count < 0:
-        made = "ForAll" if what == "task count" else "a launch"
+        made = "ForAll" if what == "task count" else "a launch"  # As numba-cuda words it.
         raise ValueError(f"Can't create {made} with negative {what}: {count}")
     return count
 
@@ -41,7 +41,7 @@ def dimensions_of(grid: Any, block: Any) -> list[tuple[int, ...]]:
             tuple(map(operator.index, each)) if type(each) is tuple else (operator.index(each),)
             for each in (grid, block)
         ]
-        if len(sizes[0]) <= 3 >= len(sizes[1]):
+        if len(sizes[0]) <= 3 and len(sizes[1]) <= 3:
             return [(*each, 1, 1, 1)[:3] for each in sizes]
     except TypeError:
         pass

@@ -41,7 +41,7 @@ def connect(context: Context, code: ObjectCode) -> None:
 
 
 @functools.cache
-def _address_for(_: int) -> int:
+def _address_for(_serial: int) -> int:
     """Map a page into the context with this serial number. The page outlives the context."""
     box = np.frombuffer(mmap.mmap(-1, mmap.PAGESIZE), _MAILBOX, 1)
     call(

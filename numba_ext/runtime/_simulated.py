@@ -35,7 +35,7 @@ class SimulatedKernel(simulator.SimulatedKernelBase):
         # The base class copies the function's attributes, and a wrapper may have a kernel's.
         self.fn, self._device = function, options.device
         self.extensions = list(options.extensions or ())
-        self._is_device, self._debug = options.device, bool(options.debug)
+        self._debug = bool(options.debug)
         self._parameters = Parameters(function)
         self._signatures = [
             signature_of(function, x, options.keep_float32) for x in signatures or ()
@@ -60,7 +60,7 @@ class SimulatedKernel(simulator.SimulatedKernelBase):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         parameters, returns = self._parameters, None
         values = list(parameters.with_constants(parameters.values(args, kwargs)))
-        is_launch = not self._is_device and not is_in_kernel()
+        is_launch = not self._device and not is_in_kernel()
         if self._signatures and not self.extensions:
             closest = sorted(self._signatures, key=lambda x: _exactness(values, x), reverse=True)
             wanted, returns = self._checked(values, closest) if is_launch else closest[0]

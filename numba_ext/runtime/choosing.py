@@ -120,11 +120,11 @@ def _compiles_with(kernel: Kernel, index: int, careful: Type) -> bool:
 
     This is for an array that goes to linked code, where only a C++ prototype tells if it is const.
     """
-    if (index, careful) not in kernel.tolerates:
+    if (index, careful) not in kernel.compiles_read_only:
         argument_types = [*kernel.argtypes[:index], careful, *kernel.argtypes[index + 1 :]]
         try:
             build(kernel.request._replace(arguments=tuple(argument_types)))
-            kernel.tolerates[index, careful] = True
+            kernel.compiles_read_only[index, careful] = True
         except (NumbaError, LinkError):
-            kernel.tolerates[index, careful] = False
-    return kernel.tolerates[index, careful]
+            kernel.compiles_read_only[index, careful] = False
+    return kernel.compiles_read_only[index, careful]

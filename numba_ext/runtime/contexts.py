@@ -14,8 +14,7 @@ from cuda.core import Device, Stream
 from numba_ext._errors import LaunchError
 from numba_ext._numba import memory
 from numba_ext._numba.api import config, cuda
-from numba_ext._toolchain import architectures
-from numba_ext._toolchain.architectures import supported_capabilities
+from numba_ext._toolchain.architectures import Choice, for_gpu, supported_capabilities
 from numba_ext._toolchain.driver_state import was_lost_in_a_fork
 
 _contexts: dict[int, "Context"] = {}
@@ -41,6 +40,7 @@ class Context:
         self.driver_id = driver_id
         self.handle = int(call(driver.cuCtxGetCurrent))
         self.serial = next(_serials)
+        """A small number that no other context of this process has had."""
         self.is_open = True
         self.device = Device(int(call(driver.cuCtxGetDevice)))
         self.device_id: int = self.device.device_id
@@ -57,11 +57,12 @@ class Context:
         """Loaded kernels that a graph, or a holder of their handle, may run at any time."""
 
     @functools.cached_property
-    def choice(self) -> architectures.Choice:
+    def choice(self) -> Choice:
+        """What to compile for, given its GPU and NUMBA_FORCE_CUDA_CC."""
         forced = config.FORCE_CUDA_CC
         limit = 10 * forced[0] + forced[1] if forced else self.capability
         available = [each for each in supported_capabilities() if not forced or each <= limit]
-        return architectures.for_gpu(self.capability, available or supported_capabilities())
+        return for_gpu(self.capability, available or supported_capabilities())
 
     @functools.cached_property
     def ordering_event(self) -> int:

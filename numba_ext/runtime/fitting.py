@@ -27,6 +27,7 @@ class Fitting:
         """Load a variant, and fit the configuration to it."""
         kernel, configuration = self._kernel, self._configuration
         self.loaded = loaded = kernel.load(self._context, wanted)
+        # The packer repeats a launch only for the same variant, and a block of at least this size.
         self.variant, self.min_threads = loaded.variant, 0
         if _limits.lacks_registers(loaded, configuration.blockdim):
             # Optimising must not refuse a block that numba-cuda's code has room for.

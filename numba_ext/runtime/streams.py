@@ -18,11 +18,8 @@ from numba_ext.runtime.contexts import Context, call
 
 LEGACY = 1
 _PER_THREAD = 2
-_uses_per_thread = os.environ.get("CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM", "0") not in (
-    "",
-    "0",
-)
-DEFAULT = _PER_THREAD if _uses_per_thread else LEGACY
+_PER_THREAD_SWITCH = "CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM"
+DEFAULT = LEGACY if os.environ.get(_PER_THREAD_SWITCH, "0") in ("", "0") else _PER_THREAD
 """Numba's default stream."""
 
 
@@ -89,6 +86,7 @@ def handle_of(stream: Any) -> int | None:
 
 
 def capture_id(stream: int) -> int | None:
+    """Return the number of the graph capture that a stream is in, or None if it is in none."""
     # The legacy stream cannot capture, and asking it fails while a blocking stream does.
     if stream == LEGACY:
         return None

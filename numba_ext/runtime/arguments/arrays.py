@@ -14,7 +14,7 @@ from numba_ext._numba.dlpack import element_named
 class ArrayDescription:
     """All that choosing and compiling a kernel may know of an array or a record.
 
-    Strides are in bytes. Creating a dataclass would lengthen every first launch.
+    Strides are in bytes. It is no dataclass, since creating one would slow a first launch.
     """
 
     own_type: Type | None = None
@@ -69,10 +69,12 @@ class Array(ArrayDescription):
     hand_over: Callable[[int], object] | None = None
     """Has a DLPack producer order its work before a stream. The result keeps the memory alive."""
     host: np.ndarray | None = None
+    """The NumPy array, if it has to be copied to the GPU."""
     copies_in: bool = True
     copies_back: bool = True
 
     def __init__(self, *description: Any, source: Any, address: int) -> None:
+        """`source` is the library's own object, which keeps the memory alive."""
         super().__init__(*description)
         self.source, self.address = source, address
 

@@ -14,12 +14,12 @@ class Parameters:
         self.title, self._signature = function.__name__, inspect.signature(function)
         parameters = self._signature.parameters
         self.names = tuple(map(sys.intern, parameters))
-        self.are_positional = all(x.kind == x.POSITIONAL_OR_KEYWORD for x in parameters.values())
         kinds = [each.kind for each in parameters.values()]
         self.positional_count = kinds.count(inspect.Parameter.POSITIONAL_OR_KEYWORD)
-        self.take_keywords = self.positional_count + function.__code__.co_kwonlyargcount == len(
-            kinds
-        )
+        self.are_positional = self.positional_count == len(kinds)
+        """Whether each can be given either by position or by name."""
+        keyword_only_count = kinds.count(inspect.Parameter.KEYWORD_ONLY)
+        self.take_keywords = self.positional_count + keyword_only_count == len(kinds)
         """Whether each can be given by its name."""
         self.default_of = {n: x.default for n, x in parameters.items() if x.default is not x.empty}
         self.star = next((n for n, x in parameters.items() if x.kind == x.VAR_POSITIONAL), "")
@@ -61,6 +61,6 @@ class Parameters:
         return settled
 
     def as_call(self, values: Sequence[Any]) -> inspect.BoundArguments:
-        """Return the arguments that `values` would give these values for."""
+        """Return the `args` and `kwargs` of a call with these values: the inverse of `values`."""
         arguments: Any = dict(zip(self.names, values, strict=True))
         return inspect.BoundArguments(self._signature, arguments)

@@ -25,10 +25,11 @@ class Transfer:
         self.views = views
         self._buffer: Any = None
         self._compact: np.ndarray | None = None
+        """A contiguous array that stands in for a view that is mostly gaps, or is misaligned."""
         first = views[0]
         assert first.host is not None
         self._find_range()
-        is_sparse = self._end - self._start > 2 * first.host.nbytes and 0 not in first.strides
+        is_sparse = self._size > 2 * first.host.nbytes and 0 not in first.strides
         geometries = {(view.address, view.shape, view.strides, view.element) for view in views}
         if len(geometries) == 1 and (is_sparse or not first.is_aligned()):
             order: Any = "F" if first.is_contiguous("F") else "C"
@@ -40,13 +41,13 @@ class Transfer:
 
     def _find_range(self) -> None:
         starts, ends = zip(*(view.byte_bounds() for view in self.views), strict=True)
-        self._start, self._end = min(starts), max(ends)
+        self._start, self._size = min(starts), max(ends) - min(starts)
 
     def copy_in(self, context: Context, stream: Stream) -> None:
         """Allocate the range on the GPU, copy it in if needed, and point the views at the copy."""
-        size, lead = self._end - self._start, self._start % _ALIGNMENT
+        lead = self._start % _ALIGNMENT
         # `Device.allocate` works only where that thread's own `Device` has been made current.
-        self._buffer = context.device.memory_resource.allocate(lead + size, stream=stream)
+        self._buffer = context.device.memory_resource.allocate(lead + self._size, stream=stream)
         self._address = int(self._buffer.handle) + lead
         if any(view.copies_in for view in self.views):
             if config.CUDA_WARN_ON_IMPLICIT_COPY and not config.DISABLE_PERFORMANCE_WARNINGS:
@@ -60,20 +61,20 @@ class Transfer:
         if self._compact is not None:
             stream.sync()  # If the array is pinned, earlier work may still be writing to it.
             self._compact[...] = self.views[0].host
-        size = self._end - self._start
-        call(driver.cuMemcpyHtoDAsync, self._address, self._start, size, stream.handle)
+        call(driver.cuMemcpyHtoDAsync, self._address, self._start, self._size, stream.handle)
         if not any(view.copies_back for view in self.views):
             stream.sync()  # Nothing else would wait, and pinned memory is read only in its turn.
 
     def copy_back(self, stream: Stream) -> None:
-        size = self._end - self._start
         wanted = [(v, at) for v, at in zip(self.views, self._offsets, strict=True) if v.copies_back]
         if not wanted:
             return
-        is_direct = self._compact is None and any(_fills(view, size) for view, _ in wanted)
-        landing = np.empty(0 if is_direct else size, np.uint8)
-        self._download(self._start if is_direct else landing.ctypes.data, stream)
-        for view, offset in [] if is_direct else wanted:
+        if self._compact is None and any(_fills(view, self._size) for view, _ in wanted):
+            self._download(self._start, stream)
+            return
+        landing = np.empty(self._size, np.uint8)
+        self._download(landing.ctypes.data, stream)
+        for view, offset in wanted:
             assert view.host is not None
             view.host[...] = np.ndarray(view.shape, view.host.dtype, landing, offset, view.strides)
 
@@ -85,15 +86,13 @@ class Transfer:
         is_watched = any(x.readonly for x in self.views) and any(x.copies_in for x in self.views)
         if not is_watched or any(view.copies_back for view in self.views):
             return False
-        size = self._end - self._start
-        landing = np.empty(size, np.uint8)
+        landing = np.empty(self._size, np.uint8)
         self._download(landing.ctypes.data, stream)
-        original = (ctypes.c_uint8 * size).from_address(self._start)
+        original = (ctypes.c_uint8 * self._size).from_address(self._start)
         return not np.array_equal(landing, original)
 
     def _download(self, target: int, stream: Stream) -> None:
-        size = self._end - self._start
-        call(driver.cuMemcpyDtoHAsync, target, self._address, size, stream.handle)
+        call(driver.cuMemcpyDtoHAsync, target, self._address, self._size, stream.handle)
         stream.sync()
 
     def release(self, stream: Stream) -> None:

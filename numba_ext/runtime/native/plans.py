@@ -44,8 +44,18 @@ _NUMPY_READERS = {
     "f": _Read.NUMPY_BITS,
     "c": _Read.NUMPY_BITS,
 }
-_MAX_TYPES = 96
-_MAX_ELEMENTS = 2**21
+# In the order of launch.c's `driver`.
+_DRIVER_FUNCTIONS = (
+    "cuCtxGetId",
+    "cuLaunchKernel",
+    "cuStreamGetFlags",
+    "cuStreamIsCapturing",
+    "cuEventRecord",
+    "cuStreamWaitEvent",
+    "cuStreamGetCtx",
+)
+_MAX_TYPES = 96  # read.c's MAX_READERS
+_MAX_ELEMENTS = 2**21  # read.c gives the codes from here on to PyTorch's dtypes.
 _INT64_MAX = 2**63 - 1
 
 Step = tuple[int, int, int, int, int, int]
@@ -232,9 +242,7 @@ def introduce_stream(stream: Any) -> None:
 
 @functools.cache
 def connect_driver() -> None:
-    names = "cuCtxGetId cuLaunchKernel cuStreamGetFlags cuStreamIsCapturing cuEventRecord"
-    addresses = map(contexts.address_of, (*names.split(), "cuStreamWaitEvent", "cuStreamGetCtx"))
-    packer.set_driver(*addresses, streams.DEFAULT)
+    packer.set_driver(*map(contexts.address_of, _DRIVER_FUNCTIONS), streams.DEFAULT)
     packer.set_numba_check(_check_numba_array)
 
 

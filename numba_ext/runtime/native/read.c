@@ -17,7 +17,7 @@ enum { TEXT_KIND = 4, OBJECT_KIND = 8 };
 static Reader readers[MAX_READERS];
 static int reader_count;
 static PyObject *check_numba_array;
-static PyObject *zero; /* Python keeps one. */
+static PyObject *zero; /* Python has only one 0, so its address identifies it. */
 static struct {
     /* Which of an array's words these are. Its strides follow its shape, and the rest are zero. */
     int size, itemsize, data, shape;
