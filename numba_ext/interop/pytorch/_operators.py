@@ -22,10 +22,15 @@ _OPERANDS = (
 
 
 def _launch(
-    site: str, sizes: list[int], reads: list[Any], writes: list[Any], *numbers: list[Any]
+    site: str,
+    sizes: list[int],
+    reads: list[Any],
+    writes: list[Any],
+    integers: list[int],
+    reals: list[float],
 ) -> None:
     if not any(isinstance(each, TRACED_TENSORS) for each in (*reads, *writes)):
-        site_of(site).launch(sizes, [*reads, *writes, *numbers[0], *numbers[1]])
+        site_of(site).launch(sizes, [*reads, *writes, *integers, *reals])
         return
     if any(each.is_conj() or each.is_neg() for each in (*reads, *writes)):
         # Dynamo makes a graph break of this, and the launch itself then refuses it.
@@ -35,10 +40,10 @@ def _launch(
     apart, bases, views = _aliases.take_apart(reads, writes)
     with torch.no_grad():  # As in eager mode, autograd does not see the writes.
         if is_in_branch():
-            given = _OPS.run_on_copies.default(site, sizes, apart, bases, *numbers, views)
+            given = _OPS.run_on_copies.default(site, sizes, apart, bases, integers, reals, views)
         else:
             given = [_OPS.copy.default(x) if needs_copy(x) else x for x in bases]
-            _OPS.run.default(site, sizes, apart, given, *numbers, views)
+            _OPS.run.default(site, sizes, apart, given, integers, reals, views)
         for base, written in zip(bases, given, strict=True):
             if written is not base:
                 base.copy_(written)

@@ -117,10 +117,12 @@ def _require_no_hidden_memory(kernel: Any) -> None:
 
 
 class Site:
+    """A site's text, read once, and ready to launch on the operator's operands."""
+
     def __init__(self, text: str) -> None:
         stored = json.loads(text)
         self._name, self._dispatcher = stored["kernel"], named(stored["kernel"])
-        self.is_loaded = not is_of_this_process(self._name)
+        self._is_from_a_file = not is_of_this_process(self._name)
         forms = stored["arguments"]
         roles = [role for kind, *_ in _leaves(forms) for role in _roles_of(kind)]
         # The kernel takes a constant as one item, even if it is a tuple.
@@ -129,10 +131,12 @@ class Site:
         counts = [len(padded(role, [0] * roles.count(role))) for role in ROLES]
         self._starts = dict(zip(ROLES, itertools.accumulate(counts, initial=0), strict=False))
         self._pick_all = self._picker_of_tuple(forms)
-        self._checked_count = None
+        self._checked_count: int | None = None
+        """The dispatcher's count of builds when `_check_writes` last passed."""
 
     def is_outdated(self) -> bool:
-        return named(self._name) is not self._dispatcher
+        """Whether it is from a saved program, and the kernel's name now means another kernel."""
+        return self._is_from_a_file and named(self._name) is not self._dispatcher
 
     def launch(self, sizes: Sequence[int], operands: Sequence[Any]) -> None:
         """`sizes` are those of `forall`, or a grid and a block of three each; then shared bytes."""
@@ -160,8 +164,8 @@ class Site:
         dispatcher = self._dispatcher
         pairs = zip(values, dispatcher._parameters.are_constant, strict=True)
         described = [describe_constant(x) if is_fixed else describe(x, []) for x, is_fixed in pairs]
-        wanted = _erased(kernel_described(dispatcher, described))
-        alike = (x for x in dispatcher._kernels.values() if _erased(x) == wanted)
+        wanted = _without_layouts(kernel_described(dispatcher, described))
+        alike = (x for x in dispatcher._kernels.values() if _without_layouts(x) == wanted)
         for kernel in alike:
             for number in kernel.first_build.writes.possible:
                 if self._kinds[number] == "read":
@@ -209,7 +213,7 @@ def _value_in(form: Form) -> Any:
     return form[1]
 
 
-def _erased(kernel: Any) -> list[Type]:
+def _without_layouts(kernel: Any) -> list[Type]:
     """Return the types that a kernel takes, less their layouts."""
     given = (item.type for item in items_of(kernel.argtypes))
     return [each.copy(layout="A") if isinstance(each, types.Array) else each for each in given]
@@ -226,6 +230,6 @@ def _leaves(forms: list[Form]) -> list[Form]:
 
 def site_of(text: str) -> Site:
     site = _sites.get(text)
-    if site is None or (site.is_loaded and site.is_outdated()):
+    if site is None or site.is_outdated():
         site = _sites[text] = Site(text)
     return site

@@ -95,7 +95,8 @@ class Launch:
             start = parameters.names.index(parameters.star)
             args, kwargs = args[:start], {**kwargs, parameters.star: args[start:]}
 
-        def description(index: "int", value: "Any") -> "Description":  # Names would be guarded.
+        # The annotations are quoted, or Dynamo would guard on each name.
+        def description(index: "int", value: "Any") -> "Description":
             return describe_constant(value) if marks[index] == "c" else describe(value, operands)
 
         described = [description(index, value) for index, value in enumerate(args)]

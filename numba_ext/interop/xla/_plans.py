@@ -24,6 +24,7 @@ from numba_ext.runtime.fitting import Fitting
 # XLA gives each buffer memory of its own, so made-up addresses this far apart stand for them.
 _SPACING, _XLA_ALIGNMENT = 2**48, 16
 _NOT_LOADED = (0,) * 9
+"""A plan's head where there is no GPU. The handler finds no kernel for it, and says so."""
 
 _keys: dict[tuple[Any, ...], int] = {}
 _lock = threading.Lock()
@@ -87,12 +88,11 @@ def plan_for(configuration: Any, args: tuple[Any, ...], operands: list[Operand])
 def _require_plain(configuration: Any) -> None:
     """Raise unless the launch is within the limits, and needs nothing of Python when it runs."""
     dispatcher = configuration.dispatcher
+    callbacks = dispatcher._callbacks.get(configuration.key)
     obstacles = {
         "a stream, since XLA chooses that": configuration.named_stream is not None,
         "extensions=, since no Python runs at the launch": dispatcher._options.extensions,
-        "callbacks, since no Python runs at the launch": dispatcher._callbacks.get(
-            configuration.key
-        ),
+        "callbacks, since no Python runs at the launch": callbacks,
     }
     if obstacle := next(filter(obstacles.get, obstacles), None):
         raise TypeError(f"jax_call cannot launch {dispatcher._name} with {obstacle}")
