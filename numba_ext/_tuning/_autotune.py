@@ -18,6 +18,8 @@ from numba_ext.runtime import tracers
 _Result = TypeVar("_Result", covariant=True)
 _Key = tuple[tuple[str, Any], ...]
 _MOST_COMBINATIONS, _MOST_RECENT = 10_000, 4096
+_NO_QUICK_LOOK = TypeError, AttributeError
+"""A symbolic size has no hash, and an object may lack the shape that others of its class have."""
 
 
 class Tuned(Protocol[_Result]):
@@ -65,7 +67,7 @@ def autotune(
                 return function(*args, **kwargs, **tuner.choice_for_dynamo(args, kwargs))
             try:
                 choice = recent[exact(args, kwargs)]
-            except (KeyError, TypeError):  # A symbolic size has no hash.
+            except (KeyError, *_NO_QUICK_LOOK):
                 choice = None
             if choice is None:
                 return tuner.call(args, kwargs)
@@ -172,7 +174,7 @@ class _Tuner:
         if len(self.recent) >= _MOST_RECENT:
             self.recent.clear()
         if IN_SIMULATOR or len(_gpu_models()) <= 1:  # The quick look does not ask for the GPU.
-            with contextlib.suppress(TypeError):
+            with contextlib.suppress(*_NO_QUICK_LOOK):
                 self.recent[self.keys.exact(args, kwargs)] = choice
 
 

@@ -67,7 +67,9 @@ class Entry:
                 self._add(each, is_needed)
         elif isinstance(value, GpuDispatcher):
             self._add_fingerprint(value)
-            self._parts.append(repr(getattr(value, "_options", None) and value._options.fma))
+            # These change a kernel's speed, but not what its fingerprint covers.
+            fma = getattr(value, "_options", None) and value._options.fma
+            self._parts.append(repr((fma, value.targetoptions.get("shared_memory_carveout"))))
         elif callable(value) and inspect.isfunction(function := _unwrapped(value)):
             if is_needed or str(function.__module__).partition(".")[0] == self._package:
                 self._seen[id(value)] = value

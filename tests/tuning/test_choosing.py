@@ -56,6 +56,14 @@ def test_a_call_that_launches_nothing_runs_once():
     assert (calls, len(tuned.report())) == ([128], 0)
 
 
+def test_only_some_objects_of_a_class_may_look_like_arrays():
+    class Holder(types.SimpleNamespace):
+        pass
+
+    tuned = nx.autotune(threads=[128])(lambda x, threads: threads)
+    assert tuned(Holder(dtype="float32", shape=(3,))) == tuned(Holder(rate=0.1)) == 128
+
+
 KEYS = Keys(host, None, ("threads", "items"))
 
 
@@ -92,7 +100,7 @@ import numba_ext as nx
 def callee(x):
     return x + {term}
 
-@nx.jit(fastmath={fastmath})
+@nx.jit({options})
 def kernel(x):
     x[0] = callee(x[0])
 
@@ -105,9 +113,9 @@ def host(x, threads):
 """
 
 
-def entry(gpu="H100", choices=(1, 2), term=1, fastmath=False, grid=1, size=1):
+def entry(gpu="H100", choices=(1, 2), term=1, options="", grid=1, size=1):
     program = types.ModuleType("program")
-    exec(PROGRAM.format(term=term, fastmath=fastmath, grid=grid, size=size), vars(program))
+    exec(PROGRAM.format(term=term, options=options, grid=grid, size=size), vars(program))
     return Entry(program.host, choices, gpu), {program.kernel.py_func.__code__}
 
 
@@ -117,7 +125,9 @@ def entry(gpu="H100", choices=(1, 2), term=1, fastmath=False, grid=1, size=1):
         {"gpu": "H200"},
         {"choices": (1, 3)},
         {"term": 2},
-        {"fastmath": True},
+        {"options": "fastmath=True"},
+        {"options": "fma=False"},
+        {"options": "shared_memory_carveout=25"},
         {"grid": 2},
         {"size": 2},
     ],
