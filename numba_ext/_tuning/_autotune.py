@@ -88,6 +88,8 @@ def _listed(name: str, values: Iterable[Any]) -> list[Any]:
 
 
 class _Tuner:
+    """The choices of one function. `left` always names the parameters that a call leaves to it."""
+
     def __init__(
         self, function: Callable[..., Any], key: Any, choices: dict[str, list[Any]]
     ) -> None:
@@ -100,10 +102,10 @@ class _Tuner:
 
         def number_of_choice(key: _Key, left: tuple[str, ...]) -> str:
             tuning = self._known(key, left)
-            best, choices = tuning and tuning.times[0][0], self._combinations(left)
-            return str(choices.index(best) if best else 0)
+            return str(self._combinations(left).index(tuning.best) if tuning else 0)
 
-        self._number_of_choice = number_of_choice  # Dynamo takes a function for a constant.
+        # Not a method: Dynamo takes only a plain function for a constant.
+        self._number_of_choice = number_of_choice
 
     def report(self) -> Several[Tuning]:
         return Several(self._tunings.values(), f"{self._function.__name__} has not been tuned yet")
@@ -128,8 +130,8 @@ class _Tuner:
                 found = search(self._function.__name__, actions)
                 if isinstance(found, Untimed):
                     return found.result
-                tuning = self._remember(key, left, found[0])
-                self._entry(key, left).write(*found)
+                tuning = self._remember(key, left, found.outcomes)
+                self._entry(key, left).write(found.outcomes, found.launched)
             choice = tuning.best
         self._note_recent(args, kwargs, choice)
         return run(**choice)

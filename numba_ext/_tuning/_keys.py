@@ -14,6 +14,7 @@ _SETTINGS = (bool, str, type(None), enum.Enum)
 """These have few values, and select code. Numbers count only if they are marked as constants."""
 _of_array = operator.attrgetter("dtype", "shape")
 _readers: dict[type, Callable[[Any], object]] = {}
+"""For each type of argument, the function that gives its part of `Keys.exact`."""
 
 
 class Keys:
@@ -32,7 +33,9 @@ class Keys:
         self._custom, self._tuned = custom, tuned
         self._positional = tuple(n for n, x in parameters.items() if x.kind < x.VAR_POSITIONAL)
         self._constants = (*constant_parameters(inspect.unwrap(function)), *tuned)
-        self._places = [n for n, name in enumerate(self._positional) if name in self._constants]
+        self._constant_places = [
+            n for n, name in enumerate(self._positional) if name in self._constants
+        ]
         self._tuned_places = [n for n, name in enumerate(self._positional) if name in tuned]
         self._first_tuned = min(self._tuned_places, default=sys.maxsize)
         self._defaults = {
@@ -47,7 +50,7 @@ class Keys:
             facts = [_readers.get(type(x), _read_new_type)(x) for x in args]
         else:
             facts = [self._ask_custom(args, kwargs), len(args)]
-        for place in self._places:
+        for place in self._constant_places:
             facts += args[place : place + 1]
         for name, x in kwargs.items():
             is_constant = name in self._constants
@@ -73,13 +76,13 @@ class Keys:
         by_hand = self.by_hand(args, kwargs)
         if self._custom is not None:
             named = {"key": self._ask_custom(args, kwargs), **by_hand}
-            return tuple([(name, _fixed(x)) for name, x in named.items()])
+            return tuple([(name, _concrete(x)) for name, x in named.items()])
         named = {**self._defaults, **dict(zip(self._positional, args, strict=False)), **kwargs}
         named["*"] = args[len(self._positional) :]
         key = []
         for name in sorted(named):
             if name in self._constants or isinstance(named[name], _SETTINGS):
-                key.append((name, _fixed(named[name])))
+                key.append((name, _concrete(named[name])))
             elif arrays := _arrays_in(named[name]):
                 key.append((name, arrays))
         return tuple(key)
@@ -130,9 +133,9 @@ def _rounded_up(extent: Any) -> int:
     return power
 
 
-def _fixed(value: Any) -> Any:
+def _concrete(value: Any) -> Any:
     """Return a value with each integer, which may be symbolic, as an `int`."""
     if isinstance(value, tuple | list):
-        return tuple([_fixed(each) for each in value])
+        return tuple([_concrete(each) for each in value])
     is_integer = isinstance(value, int) or type(value).__name__ == "SymInt"
     return operator.index(value) if is_integer and not isinstance(value, _SETTINGS) else value

@@ -22,16 +22,20 @@ _SECONDS_FOR_CLOSE_ONES, _SECONDS_BETWEEN_NEWS = 1.0, 2.0
 _lock = threading.RLock()
 
 
+class Timed(NamedTuple):
+    outcomes: Outcomes
+    launched: set[CodeType | None]
+    """The code of the kernels that were launched."""
+
+
 class Untimed(NamedTuple):
     """The result of a first run that was the real call: it was captured, traced or idle."""
 
     result: Any
 
 
-def search(
-    title: str, actions: Sequence[Callable[[], Any]]
-) -> tuple[Outcomes, set[CodeType | None]] | Untimed:
-    """Return the outcomes, and the code of the kernels that were launched."""
+def search(title: str, actions: Sequence[Callable[[], Any]]) -> Timed | Untimed:
+    """Time each of `actions`, which call the function with one combination each."""
     with _lock, contextlib.closing(Trials()) as trials:
         tell = _progress(title)
         skipped: dict[int, str] = {}
@@ -61,7 +65,7 @@ def search(
             for number in close:
                 times[number].append(trials.seconds(actions[number]))
         outcomes = [skipped.get(n) or statistics.median(times[n]) for n in range(len(actions))]
-        return outcomes, trials.launched
+        return Timed(outcomes, trials.launched)
 
 
 def _has_run_in_jax(result: Any) -> bool:

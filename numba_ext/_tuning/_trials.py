@@ -51,6 +51,7 @@ class Trials:
         self._events: list[Event] = []
         """Those that start and end each timed stretch, in turn. Copies fall between stretches."""
         self._host_seconds = 0.0
+        """How long the host took to queue the latest run."""
 
     def close(self) -> None:
         for _, address in self._buffers:
@@ -65,6 +66,7 @@ class Trials:
             self._undo()
 
     def seconds(self, action: Callable[[], Any]) -> float:
+        """Run it once more, and return the time that it took on the GPU, less the copies."""
         if self._first is None:
             # XLA launches on a stream of its own, and JAX's arrays never change.
             start = time.perf_counter()
@@ -102,6 +104,7 @@ class Trials:
         return _handle_of(self._first)
 
     def _join(self) -> None:
+        """Have the first launch's stream wait for the others."""
         for other in self._others.values():
             streams.make_wait(self._stream, _handle_of(other))
 
