@@ -1,8 +1,8 @@
 """Giving our atomics their cheapest PTX. One whose result is unused need not wait for it."""
 
 from numba_ext._device.atomic_ptx import as_reduction, without_loop
+from numba_ext.compiler.passes.optimiser.effects import declared_access, is_report
 from numba_ext.compiler.passes.optimiser.graph import Graph
-from numba_ext.compiler.passes.optimiser.waiting import declared_access, is_report
 
 
 def shorten_atomics(graph: Graph) -> None:

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
+from numba_ext.compiler.passes.optimiser.effects import failures_after, is_atomic, ways_out
 from numba_ext.compiler.passes.optimiser.graph import Block, Graph, Value, copy_blocks
 from numba_ext.compiler.passes.optimiser.memory import synchronises
-from numba_ext.compiler.passes.optimiser.waiting import failures_after, is_atomic, ways_out
 
 
 class Copy(NamedTuple):

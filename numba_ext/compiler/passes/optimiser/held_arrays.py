@@ -3,6 +3,7 @@
 It would leave a loop that is long, or has bounds checks, as it is, and the whole array in memory.
 """
 
+from numba_ext.compiler.passes.optimiser.effects import failures_after
 from numba_ext.compiler.passes.optimiser.graph import Block, Graph, Value
 from numba_ext.compiler.passes.optimiser.memory import is_tile_call
 from numba_ext.compiler.passes.optimiser.simplifying import simplify
@@ -11,7 +12,6 @@ from numba_ext.compiler.passes.optimiser.unrolling import (
     mark_for_unrolling,
     most_trips,
 )
-from numba_ext.compiler.passes.optimiser.waiting import failures_after
 
 _MOST_TRIPS = 128
 _ADDRESSES = ("element", "displace", "getelementptr", "bitcast")

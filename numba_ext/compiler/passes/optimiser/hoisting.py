@@ -11,6 +11,7 @@ from llvmlite import ir
 from numba_ext._device.values import LONG
 from numba_ext.compiler.assumptions import SMALL
 from numba_ext.compiler.passes.optimiser import copies
+from numba_ext.compiler.passes.optimiser.effects import failures_after, is_failure
 from numba_ext.compiler.passes.optimiser.graph import (
     BOOLEAN,
     Block,
@@ -21,7 +22,6 @@ from numba_ext.compiler.passes.optimiser.graph import (
 )
 from numba_ext.compiler.passes.optimiser.intervals import Intervals
 from numba_ext.compiler.passes.optimiser.simplifying import simplify
-from numba_ext.compiler.passes.optimiser.waiting import failures_after, is_failure
 
 _MOST_COPIED, _MOST_LEVELS, _MOST_DEPTH = 1500, 4, 12
 _LARGEST_TERM, _LARGEST_SUM = 2**40, 2**62

@@ -8,14 +8,14 @@ from llvmlite import ir
 
 from numba_ext._device.accesses import Access
 from numba_ext._device.block_routines import TILE_PREFIX
-from numba_ext.compiler.passes.optimiser.graph import Graph, Text, Value
-from numba_ext.compiler.passes.optimiser.waiting import (
+from numba_ext.compiler.passes.optimiser.effects import (
     declared_access,
     is_atomic,
     is_load,
     is_report,
-    may_wait,
 )
+from numba_ext.compiler.passes.optimiser.graph import Graph, Text, Value
+from numba_ext.compiler.passes.optimiser.waiting import may_wait
 
 OWN, UNKNOWN = "own", "unknown"
 """The origins that are not parameters: local, shared or constant memory, and anything at all."""

@@ -1,5 +1,6 @@
 """The extreme of a warp's tuples, such as an argmax, whose integers are `picked` values."""
 
+from numba_ext.compiler.passes.optimiser.effects import calls_libdevice
 from numba_ext.compiler.passes.optimiser.gathering import is_loader
 from numba_ext.compiler.passes.optimiser.graph import Block, Graph, Value, integer
 from numba_ext.compiler.passes.optimiser.simplifying import simplify
@@ -8,7 +9,6 @@ from numba_ext.compiler.passes.optimiser.unrolling import (
     mark_for_unrolling,
     most_trips,
 )
-from numba_ext.compiler.passes.optimiser.waiting import calls_libdevice
 
 _MOST_COPIED_VALUES, _MATHS_FUNCTION = 4000, 100
 

@@ -15,6 +15,7 @@ from numba_ext._numba.llvm_modules import edited
 from numba_ext.compiler.assumptions import SMALL, WARP, Assumptions, Writes, smallest_size
 from numba_ext.compiler.passes.optimiser import multiples, spans
 from numba_ext.compiler.passes.optimiser.atomics import shorten_atomics
+from numba_ext.compiler.passes.optimiser.effects import is_report
 from numba_ext.compiler.passes.optimiser.extremes import share_terms
 from numba_ext.compiler.passes.optimiser.gathering import gather_loads, is_loader, is_vector_load
 from numba_ext.compiler.passes.optimiser.graph import Graph, Unsupported, Value, integer
@@ -38,7 +39,6 @@ from numba_ext.compiler.passes.optimiser.symbols import REFERENCE, Symbols
 from numba_ext.compiler.passes.optimiser.tables import table_spans
 from numba_ext.compiler.passes.optimiser.unrolling import close_switches
 from numba_ext.compiler.passes.optimiser.variables import promote_variables
-from numba_ext.compiler.passes.optimiser.waiting import is_report
 from numba_ext.compiler.passes.optimiser.writing import Body, Nodes
 
 _COPIED_VALUES = 20_000

@@ -1,8 +1,8 @@
 """Unrolling a `range` loop of a few trips, for a pass that must see each trip by itself."""
 
+from numba_ext.compiler.passes.optimiser.effects import failures_after, ways_out
 from numba_ext.compiler.passes.optimiser.graph import Block, Graph, Value, copy_blocks, integer
 from numba_ext.compiler.passes.optimiser.intervals import Intervals
-from numba_ext.compiler.passes.optimiser.waiting import failures_after, ways_out
 
 
 def close_switches(graph: Graph) -> None:
