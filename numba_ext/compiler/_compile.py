@@ -101,7 +101,7 @@ def compile(
     if jit_options.get("debug") and not own.debug:
         # A cuda.jit kernel's default was settled when it was not a debug build.
         own = own._replace(opt=None)
-    options = Options.create({**own.as_dict(), **jit_options})
+    options = Options.create({**own._asdict(), **jit_options})
     builder.prepare(options)
     check_arch(arch)
     request = Request.create(function, signature, options, arch)

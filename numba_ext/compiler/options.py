@@ -122,16 +122,13 @@ class Options(NamedTuple):
             raise ValueError(f"Carveout must be between -1 and 100, got {carveout}")
         return carveout
 
-    def as_dict(self) -> dict[str, Any]:
-        return self._asdict()
-
     def for_pickle(self) -> dict[str, Any]:
         """Return them without a later option that is off, so that earlier releases can read it."""
-        return {name: x for name, x in self.as_dict().items() if x or name not in _LATER}
+        return {name: x for name, x in self._asdict().items() if x or name not in _LATER}
 
     def for_numba(self) -> dict[str, Any]:
         """Return them as the `targetoptions` of numba-cuda's dispatcher."""
-        options = {**self.as_dict(), "opt": self.optimises, "lto": self.uses_lto}
+        options = {**self._asdict(), "opt": self.optimises, "lto": self.uses_lto}
         del options["cache"], options["fma"], options["keep_float32"], options["boundscheck"]
         if self.debugs_all:
             options["lineinfo"] = not self.debug  # So that paths and lines are in the cache's key.

@@ -1,5 +1,6 @@
 """Writing LLVM's debug metadata for one function."""
 
+import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -81,9 +82,7 @@ class Metadata:
         return DebugType(f"{target.name} *", node, 8)
 
     def array(self, item: DebugType, shape: Sequence[int]) -> DebugType:
-        size = item.size
-        for count in shape:
-            size *= count
+        size = item.size * math.prod(shape)
         ranges = [self._add("DISubrange", count=count) for count in shape]
         node = self._composite("array_type", ranges, size, baseType=item.node)
         return DebugType(item.name + "".join(f"[{count}]" for count in shape), node, size)

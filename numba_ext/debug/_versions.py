@@ -25,10 +25,8 @@ def is_copy(inst: Any) -> bool:
 
     One is made for each branch that joins.
     """
-    source = inst.value
-    return isinstance(source, numba_ir.var_types) and base_of(source.name) == base_of(
-        inst.target.name
-    )
+    source, target = inst.value, inst.target
+    return isinstance(source, numba_ir.var_types) and base_of(source.name) == base_of(target.name)
 
 
 def is_join(inst: Any) -> bool:

@@ -46,7 +46,7 @@ def copy_loop(header: Block, loop: set[Block], test: list[Value]) -> Copy:
     join.jump(after, place)
 
     values: dict[Value, Value] = {}
-    blocks = copy_blocks(loop, values, lambda own: own)
+    blocks = copy_blocks(loop, values)
     blocks[header].rename_source(passed, failed)
     for block in blocks.values():
         block.is_rare = True

@@ -7,7 +7,7 @@ thread that used one vector before it asked for the next would wait for memory e
 import re
 
 from numba_ext._device.vectors import LOAD_PREFIX
-from numba_ext.compiler.passes.optimiser.graph import HAS_EFFECT, Block, Graph, Value
+from numba_ext.compiler.passes.optimiser.graph import HAS_EFFECT, Block, Graph, Value, in_order
 from numba_ext.compiler.passes.optimiser.memory import HALF_FUNCTIONS, OWN, Memory
 from numba_ext.compiler.passes.optimiser.simplifying import simplify
 from numba_ext.compiler.passes.optimiser.unrolling import close_switches, constant_trips, unroll
@@ -104,7 +104,7 @@ def _blocks_between(top: Block, bottom: Block) -> list[Block] | None:
     targets = {target for block in (top, *between) for target in block.targets}
     if bottom in between or not targets <= {*between, bottom}:
         return None
-    return sorted(between, key=lambda block: block.first)
+    return in_order(between)
 
 
 def _move_after(anchor: Value, top: Block, load: Value, bottom: Block, memory: Memory) -> bool:

@@ -23,7 +23,7 @@ picked       Its first argument, which is some lane's second: the index of a war
 """
 
 import functools
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any, NamedTuple, Optional
 
 from llvmlite import ir
@@ -147,6 +147,10 @@ class Block:
         """Return the blocks that jump back to it, if it heads a loop."""
         return [source for source in self.sources if source.first >= self.first]
 
+    def has_one_entry(self) -> bool:
+        """Whether just one of its sources is not a latch. That one is then its `parent`."""
+        return len(self.sources) == len(self.latches()) + 1
+
     def loop(self) -> set["Block"]:
         """Return the blocks of the loop that it heads, which are none if it heads none."""
         waiting = self.latches()
@@ -222,10 +226,15 @@ class Graph:
             raise Unsupported("a loop has two entries")
 
 
+def in_order(blocks: Iterable[Block]) -> list[Block]:
+    """Return blocks as their graph lists them."""
+    return sorted(blocks, key=lambda block: block.first)
+
+
 def copy_blocks(
     originals: Collection[Block],
     values: dict[Value, Value],
-    placed: Callable[[Place | None], Place | None],
+    placed: Callable[[Place | None], Place | None] = lambda place: place,
 ) -> dict[Block, Block]:
     """Return a copy of each block. `values` may replace outside values, and gains the copies."""
     blocks = {block: Block() for block in originals}

@@ -42,7 +42,7 @@ def _limits_by_loop(graph: Graph) -> dict[Block, list[_Limit]]:
     loaded = {
         phi: header
         for header in graph.blocks
-        if (latches := header.latches()) and len(header.sources) == len(latches) + 1
+        if header.latches() and header.has_one_entry()
         for phi in header.phis
         if phi.bits >= 32 and _is_loaded(phi.incoming(header.parent), 0)
     }
@@ -50,7 +50,7 @@ def _limits_by_loop(graph: Graph) -> dict[Block, list[_Limit]]:
         return {}
     indices, divided = set[Value](), set[Value]()
     # Where the program tests a sign itself, it may often be negative, and warps would diverge.
-    for value, operands in Intervals(graph, {}, False).operands.items():
+    for value, operands in Intervals(graph).operands.items():
         if value.op == "wrap" and operands[0][0] < 0:
             indices.add(_counter_in(value.args[0], 0))
         elif value.op == "mod" and operands[1][0] < 0:

@@ -4,7 +4,7 @@ It would leave a loop that is long, or has bounds checks, as it is, and the whol
 """
 
 from numba_ext.compiler.passes.optimiser.effects import failures_after
-from numba_ext.compiler.passes.optimiser.graph import Block, Graph, Value
+from numba_ext.compiler.passes.optimiser.graph import Block, Graph, Value, in_order
 from numba_ext.compiler.passes.optimiser.memory import is_tile_call
 from numba_ext.compiler.passes.optimiser.simplifying import simplify
 from numba_ext.compiler.passes.optimiser.unrolling import (
@@ -44,7 +44,7 @@ def unroll_over_checked_arrays(graph: Graph) -> None:
 def _steps_through(header: Block, arrays: set[Value]) -> bool:
     """Whether an address in one of the arrays changes from one trip of a loop to the next."""
     changing = set(header.phis)
-    for block in sorted(header.loop(), key=lambda block: block.first):
+    for block in in_order(header.loop()):
         for value in (*block.phis, *block.values):
             if not changing.isdisjoint(value.args):
                 changing.add(value)

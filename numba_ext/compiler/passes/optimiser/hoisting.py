@@ -17,6 +17,7 @@ from numba_ext.compiler.passes.optimiser.graph import (
     Block,
     Graph,
     Value,
+    in_order,
     integer,
     order_of,
 )
@@ -43,11 +44,12 @@ def hoist_checks(graph: Graph, intervals: Intervals) -> None:
         for header in graph.blocks:  # Outer loops come first.
             if header.is_rare or header in taken or not (loop := header.loop()):
                 continue
-            has_one_entry = len(header.sources) == len(header.latches()) + 1
-            if not (has_one_entry and copies.may_be_copied(loop, counted_by, _MOST_COPIED)):
+            if not (
+                header.has_one_entry() and copies.may_be_copied(loop, counted_by, _MOST_COPIED)
+            ):
                 continue
-            test, ordered = _EarlyTest(header, loop), sorted(loop, key=lambda block: block.first)
-            checks = [x for x in ordered if not x.is_rare and failures_after([x])]
+            test = _EarlyTest(header, loop)
+            checks = [x for x in in_order(loop) if not x.is_rare and failures_after([x])]
             if covered := [x for x in checks if x.end in undecided and test.covers(x)]:
                 # It may be only those checks that have decided others on the same axis.
                 extents = set(map(_extent_in, covered))
@@ -65,7 +67,7 @@ def hoist_checks(graph: Graph, intervals: Intervals) -> None:
 
 
 def _counts_trips(value: Value, header: Block) -> bool:
-    if value not in header.phis or len(header.sources) != len(header.latches()) + 1:
+    if value not in header.phis or not header.has_one_entry():
         return False
     later = (value.incoming(latch) for latch in header.latches())
     return all(x.op == "add" and x.args == [value, integer(64, 1)] for x in later)

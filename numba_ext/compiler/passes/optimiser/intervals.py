@@ -43,11 +43,11 @@ class Intervals:
     def __init__(
         self,
         graph: Graph,
-        given: Mapping[Value, Span],
-        is_small_grid: bool,
+        given: Mapping[Value, Span] | None = None,
+        is_small_grid: bool = False,
         shapes: Collection[Set[Value]] = (),
     ) -> None:
-        self._graph, self._given, self._is_small_grid = graph, given, is_small_grid
+        self._graph, self._given, self._is_small_grid = graph, given or {}, is_small_grid
         self._shapes = shapes
         self._home = {phi: block for block in graph.blocks for phi in block.phis}
         tests = (value for value in graph.values() if value.op == "in_range")
@@ -360,7 +360,7 @@ class Intervals:
     def _count_trips(self, phi: Value) -> None:
         """Limit a loop's trips, if each takes a phi further in one direction within its guess."""
         header, guess = self._home[phi], self._trial[phi]
-        if header in self._most_trips or len(header.sources) != len(header.latches()) + 1:
+        if header in self._most_trips or not header.has_one_entry():
             return
         step = self._growth_in_trip(phi, 0)
         if step and step[0] * step[1] > 0 and within(spans.add(guess, step), whole(phi.bits)):

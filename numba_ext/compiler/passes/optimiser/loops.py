@@ -126,7 +126,7 @@ def find_ranges(graph: Graph) -> None:
     """
     for header in graph.blocks:
         latches = header.latches()
-        if not latches or len(header.sources) != len(latches) + 1:
+        if not (latches and header.has_one_entry()):
             continue
         for test in header.values:
             if test.op == "icmp" and test.data == "sgt" and test.args[1].equals(0):

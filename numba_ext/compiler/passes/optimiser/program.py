@@ -85,7 +85,7 @@ class Program:
             if any(map(is_vector_load, graph.values())):
                 if is_kernel:
                     gather_loads(graph)
-                inline_calls(graph, reference, self._loader)
+                inline_calls(graph, reference, self._loader_to_inline)
                 _tidy(graph)
             shorten_atomics(graph)
             unroll_over_sums(graph)
@@ -117,10 +117,12 @@ class Program:
             return None
         return self._callees[reference]
 
-    def _loader(self, reference: str) -> Graph | None:
-        if is_loader(reference) and reference not in self._callees:
+    def _loader_to_inline(self, reference: str) -> Graph | None:
+        if not is_loader(reference):
+            return None
+        if reference not in self._callees:
             self._callees[reference] = self._read(reference)
-        return self._callees[reference] if is_loader(reference) else None
+        return self._callees[reference]
 
     def _step_by_items(self) -> None:
         """Address a contiguous axis by items where numba-cuda, as for an iterator, uses its stride.
@@ -298,7 +300,7 @@ class Program:
         if reference == self._entry:
             intervals = self.intervals(assumptions)
         else:
-            intervals = Intervals(graph, _answers(graph, Assumptions()), False)
+            intervals = Intervals(graph, _answers(graph, Assumptions()))
         yield prototype + "{"
         yield from Body(graph, names, intervals, has_small_array).lines(nodes)
         yield "}"

@@ -99,13 +99,9 @@ def _simpler(value: Value) -> Value | None:
         if op == "add" and right.op == "sub" and right.args[1] is left:  # A slice's length
             return right.args[0]
         neutral = _NEUTRAL.get(op, 1 if value.bits == 1 else -1)
-        return (
-            left
-            if right.equals(neutral)
-            else right
-            if op != "sub" and left.equals(neutral)
-            else None
-        )
+        if right.equals(neutral):
+            return left
+        return right if op != "sub" and left.equals(neutral) else None
     if op == "icmp":
         return _compared(value.data, *args)
     if op == "sdiv" and args[1].equals(1):
@@ -130,10 +126,8 @@ def _compared(predicate: str, left: Value, right: Value) -> Value | None:
     if left.op == right.op == "integer" and left.bits > 1:
         numbers = [x.data % (1 << x.bits) if predicate[0] == "u" else x.data for x in (left, right)]
         return integer(1, getattr(operator, predicate[-2:])(*numbers))
-    if (
-        predicate == "sge" and left.bits == 64 and left.equals(2**63 - 1)
-    ):  # The end of an open slice
-        return integer(1, 1)
+    if predicate == "sge" and left.bits == 64 and left.equals(2**63 - 1):
+        return integer(1, 1)  # The end of an open slice
     if predicate == "ne" and right.equals(0):
         flag = left.args[0] if left.op == "zext" else left
         return flag if flag.bits == 1 else None

@@ -1,7 +1,14 @@
 """Unrolling a `range` loop of a few trips, for a pass that must see each trip by itself."""
 
 from numba_ext.compiler.passes.optimiser.effects import failures_after, ways_out
-from numba_ext.compiler.passes.optimiser.graph import Block, Graph, Value, copy_blocks, integer
+from numba_ext.compiler.passes.optimiser.graph import (
+    Block,
+    Graph,
+    Value,
+    copy_blocks,
+    in_order,
+    integer,
+)
 from numba_ext.compiler.passes.optimiser.intervals import Intervals
 
 
@@ -9,7 +16,7 @@ def close_switches(graph: Graph) -> None:
     """Drop the IndexError of each tuple whose index is in bounds. It is a way out of any loop."""
     if not any(block.end.op == "switch" for block in graph.blocks):
         return
-    operands = Intervals(graph, {}, False).operands
+    operands = Intervals(graph).operands
     for block in graph.blocks:
         if block.end.op == "switch" and block.end in operands:
             ((low, high),) = operands[block.end]
@@ -47,7 +54,7 @@ def mark_for_unrolling(header: Block) -> None:
 
 def unroll(graph: Graph, header: Block, trips: int) -> None:
     """Put a copy of the loop before it for each trip. Its own test then fails at once."""
-    loop = sorted(header.loop(), key=lambda block: block.first)
+    loop = in_order(header.loop())
     latches, (test,) = header.latches(), header.end.args
     sources = [source for source in header.sources if source not in latches]
     incoming = {phi: [phi.incoming(source) for source in sources] for phi in header.phis}
@@ -61,7 +68,7 @@ def unroll(graph: Graph, header: Block, trips: int) -> None:
 
     for _ in range(trips):
         values: dict[Value, Value] = {}
-        blocks = copy_blocks(loop, values, lambda own: own)
+        blocks = copy_blocks(loop, values)
         first = blocks[header]
         enter(first, first.phis)
         first.jump(first.targets[0], first.end.place)

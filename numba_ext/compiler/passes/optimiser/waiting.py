@@ -8,7 +8,7 @@ from numba_ext.compiler.passes.optimiser.effects import (
     is_load,
     is_report,
 )
-from numba_ext.compiler.passes.optimiser.graph import HAS_EFFECT, Block, Value
+from numba_ext.compiler.passes.optimiser.graph import HAS_EFFECT, Block, Value, in_order
 
 _ONE_PLACE, _ATOMICS = "one place", "atomics"
 _STEPS_PER_VALUE = 4
@@ -22,7 +22,7 @@ Inputs = frozenset[Value | str]
 def may_wait(header: Block) -> bool:
     """Whether it heads a loop that may end on an atomic's result, or on reading a place again."""
     loop = header.loop()
-    blocks = sorted(loop, key=lambda block: block.first)
+    blocks = in_order(loop)
     homes = {value: block for block in blocks for value in (*block.phis, *block.values)}
     if not any(map(_keeps_loads_in_loop, homes)):
         return False
