@@ -25,6 +25,6 @@ class Lowered(NamedTuple):
     """Why the code is good only in this process, or only for this launch."""
     variant: Variant = Variant.GENERAL
     draft: Any = None
-    """What the other variants are written from."""
+    """The `Draft` that the other variants are written from. A build from the cache has none."""
     sites: tuple[Site, ...] | None = None
     """Where it can fail, if its bounds are checked."""

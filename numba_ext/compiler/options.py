@@ -14,7 +14,7 @@ from numba_ext._toolchain.targets import Target
 _DEBUGS_ALL = os.environ.get("NUMBA_EXT_DEBUG", "0") not in ("", "0")
 # Unoptimised code otherwise takes so many that a large block would not launch.
 _DEBUG_REGISTERS = 64
-_LATER = ("keep_float32", "boundscheck")
+_ADDED_IN_0_2 = ("keep_float32", "boundscheck")
 _CARVEOUTS = {"default": -1, "maxl1": 0, "maxshared": 100}
 
 
@@ -124,7 +124,7 @@ class Options(NamedTuple):
 
     def for_pickle(self) -> dict[str, Any]:
         """Return them without a later option that is off, so that earlier releases can read it."""
-        return {name: x for name, x in self._asdict().items() if x or name not in _LATER}
+        return {name: x for name, x in self._asdict().items() if x or name not in _ADDED_IN_0_2}
 
     def for_numba(self) -> dict[str, Any]:
         """Return them as the `targetoptions` of numba-cuda's dispatcher."""

@@ -62,7 +62,10 @@ def lower(request: Request) -> Lowered:
 
 @global_compiler_lock
 def lower_again(draft: Draft, variant: Variant, rare_line: int) -> Lowered:
-    """Go on from the optimiser, with a copy of a draft that has new lines."""
+    """Repeat `lower` from the optimiser on, for a draft from `number_statements`.
+
+    The copies of loops that hardly any thread takes get `rare_line`, so that hints pass them over.
+    """
     optimisation.optimise(draft)
     if draft.program:
         draft.program.move_rare_code(rare_line)

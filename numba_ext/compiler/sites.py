@@ -17,7 +17,10 @@ RECORD = np.dtype(
     ]
 )
 RAISED_WITHIN = 0x4E580000
-"""A function of Numba's or ours returns this plus a site's number, so its caller's line is told."""
+"""A function of Numba's or ours raises by returning this plus its site's number.
+
+The user's function reports that, so the message has the user's line.
+"""
 
 
 class Site(NamedTuple):

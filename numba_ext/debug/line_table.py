@@ -55,5 +55,6 @@ def _repair_tables(tables: memoryview) -> None:
 
 
 def unescaped(text: bytes) -> bytes:
+    """Return the real path for one that NVVM has written in PTX."""
     plain = _ESCAPE.sub(lambda x: bytes([ord(x[0].decode("unicode_escape"))]), text)
     return plain.replace(QUOTE_STAND_IN.encode(), b'"')

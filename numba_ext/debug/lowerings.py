@@ -3,7 +3,7 @@
 from typing import Any
 
 
-def lowering_for(debugs_all: bool, function: Any, has_debug: bool) -> Any:
+def lowering_for(debugs_all: bool, function: Any, has_debug: bool) -> type | None:
     """Return the class that lowers `function`, or None to leave it to numba-cuda."""
     if not (has_debug or debugs_all):
         return None

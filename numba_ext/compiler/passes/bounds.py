@@ -21,7 +21,7 @@ def check_bounds(draft: Draft) -> None:
 
 
 def drop_needless_looks(lowered: Lowered) -> Lowered:
-    """Let a variant in which nothing can fail run as if it were not checked."""
+    """Keep threads from looking for another's failure, in a variant in which nothing can fail."""
     if lowered.sites is None:
         return lowered
     from numba_ext.compiler.passes.checking.helpers import without_needless_looks

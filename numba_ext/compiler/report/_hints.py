@@ -38,7 +38,7 @@ class Hint(NamedTuple):
 
 
 def hints_for(build: Build) -> tuple[Hint, ...]:
-    """There are none for code that is not optimised, in which all is slow."""
+    """Return the hints, by line. Code that is not optimised gets none, since all of it is slow."""
     draft = build.lowered.draft
     if not build.options.optimises or any(map(is_for_debugger, draft.modules)):
         return ()

@@ -37,7 +37,7 @@ class Occupancy(NamedTuple):
 
 
 def occupancy(capability: int, threads: int, registers: int, shared: int) -> Occupancy | None:
-    """It is None for a GPU that is newer than the table."""
+    """Return that of blocks of `threads`, or None for a GPU that is newer than the table."""
     if (unit := _MULTIPROCESSORS.get(capability)) is None:
         return None
     warps = -(-threads // WARP)

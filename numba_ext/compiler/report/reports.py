@@ -26,7 +26,10 @@ _MOST_HINTS_SHOWN = 8
 
 
 class Report(Printed):
-    """`cause` says why launches had to take this variant, if it is not the kernel's best."""
+    """What one variant of a kernel uses, writes and assumes, with hints. It prints as a table.
+
+    `cause` says why launches had to take this variant, if it is not the kernel's best.
+    """
 
     def __init__(self, request: Request, build: "Build | Restored", cause: str = "") -> None:
         if request.options.device:

@@ -10,7 +10,7 @@ import tempfile
 
 import gdb
 
-# runtime/_exceptions.py adds a line for each checked kernel, below this process's number.
+# Its first line is cuda-gdb's process ID. runtime/_exceptions.py adds one for each checked kernel.
 _sites = tempfile.NamedTemporaryFile("w+", prefix="numba-ext-sites-")  # noqa: SIM115
 _VARIABLE = "_NUMBA_EXT_SITES"
 # The offsets in compiler/sites.py's RECORD.
@@ -30,6 +30,7 @@ def hide_driver_logs() -> None:
 
 
 def invite_checked_kernels() -> None:
+    """Name the file to the program, so that a failed check stops here and has a message."""
     print(os.getpid(), file=_sites, flush=True)
     gdb.execute(f"set environment {_VARIABLE}={_sites.name}")
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import gdb
@@ -15,9 +15,9 @@ _MOST_STEPS = 10_000
 _was_in_python = False
 
 
-def _innermost_is(test: Any) -> bool:
+def _innermost_is(test: Callable[[gdb.Frame], bool]) -> bool:
     try:
-        return bool(test(gdb.newest_frame()))
+        return test(gdb.newest_frame())
     except gdb.error:
         return False
 

@@ -1,7 +1,7 @@
 """The small functions that checked code calls. Inlining them leaves numba-cuda's blocks whole.
 
 A thread that fails ends, and the hardware's barriers, shuffles and votes go on without it. Whatever
-else could wait for it has to look at the record: see `leave_if_failed` and the two after it.
+else could wait for it has to look at the record: see `count_trip` and the `leave_` helpers.
 """
 
 import functools
@@ -81,7 +81,7 @@ def _helper(*parameters: ir.Type) -> Callable[[Callable[..., None]], Any]:
 
 
 class Helpers:
-    """Those of one module. Each is defined when it is first asked for.
+    """The helper functions of one module. Each is defined when it is first asked for.
 
     With `lingers`, a thread waits before it ends: reading a block that has gone kills the context,
     so the rest of its cluster must have time to reach a barrier. With `can_stop`, the first thread
@@ -131,7 +131,7 @@ class Helpers:
 
     @_helper(WORD.as_pointer())
     def count_trip(self, emit: Emitter, counter: Value) -> None:
-        """A `while` loop may be waiting for a thread that has failed, or for its result."""
+        """Look at the record now and then in a `while` loop, which may wait for a failed thread."""
         builder = emit.builder
         trips = builder.add(builder.load(counter), WORD(1))
         builder.store(trips, counter)
@@ -141,7 +141,7 @@ class Helpers:
 
     @_helper()
     def leave_as_a_block(self, emit: Emitter) -> None:
-        """For what needs every thread of a block, as the tensor cores do."""
+        """End the whole block if any thread has failed, before code that needs all its threads."""
         builder = emit.builder
         emit.barrier()
         record = self._record.bitcast(cgutils.voidptr_t)

@@ -16,13 +16,15 @@ class Copy(NamedTuple):
 
 
 def headers_by_trips(graph: Graph) -> dict[Value, Block]:
-    """Return the header that tests each `trips`, and cannot take a phi in its place."""
+    """Return, for each `trips`, the header whose `in_range` has it as an operand."""
     tests = ((block, x) for block in graph.blocks for x in block.values if x.op == "in_range")
     return {test.args[2]: block for block, test in tests}
 
 
 def may_be_copied(loop: set[Block], counted_by: dict[Value, Block], most_values: int) -> bool:
+    """Whether `copy_loop` can take it. `counted_by` is from `headers_by_trips`."""
     values = [value for block in loop for value in block.values]
+    # A later loop's `in_range` needs its `trips` itself, and not a phi of two copies.
     if len(ways_out(loop)) != 1 or any(
         counted_by[x] not in loop for x in values if x in counted_by
     ):

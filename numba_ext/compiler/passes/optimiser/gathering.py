@@ -30,7 +30,7 @@ def is_vector_load(value: Value) -> bool:
 
 
 def gather_loads(kernel: Graph) -> None:
-    """Only for a kernel: another function's arguments could be in shared memory."""
+    """Batch a kernel's vector loads. Another function's arguments could be in shared memory."""
     close_switches(kernel)
     simplify(kernel)
     while _unroll_a_loop(kernel):

@@ -11,6 +11,7 @@ float, other Instructions that pass through as text. A `float` has no effect bes
 call         A call to a function whose body is known.
 lifetime     The "start" or "end" of the time for which an inlined function's array is in use.
 floordiv     Python's ``//``, and `mod` its ``%``. They, `udiv` and `urem` give 0 for no answer.
+raw_udiv     LLVM's own `udiv`, and `raw_urem` its `urem`, for which a zero divisor is undefined.
 wrap         An index and an extent: the index, counted from the end if it is negative.
 element      The address of a contiguous array's item: data, and then each index and its step.
 displace     The address of any array's item: data, and then each index and its stride in bytes.
@@ -57,6 +58,8 @@ class Text(NamedTuple):
 
 
 class Value:
+    """An instruction, a constant or a parameter. What `data` holds depends on `op`."""
+
     __slots__ = ("args", "bits", "data", "op", "place", "replacement", "type")
 
     def __init__(
@@ -107,8 +110,9 @@ def order_of(value: Value) -> str | None:
 
 
 class Block:
-    """`end` is a jump, branch, switch, ret or unreachable. A branch's first target is for true.
+    """A basic block. Its `sources` are its predecessors, and its `targets` its successors.
 
+    `end` is a jump, branch, switch, ret or unreachable. A branch's first target is for true.
     A jump's `data` says whether the loop that it closes is to be unrolled fully.
     """
 

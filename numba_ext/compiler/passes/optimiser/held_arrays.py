@@ -17,7 +17,8 @@ _MOST_TRIPS = 128
 _ADDRESSES = ("element", "displace", "getelementptr", "bitcast")
 
 
-def unroll_over_sums(graph: Graph) -> None:
+def unroll_over_tile_sums(graph: Graph) -> None:
+    """Mark the loops over a local array that holds the sums of an `mma.Tile`."""
     calls = filter(is_tile_call, graph.values())
     sums = {start for call in calls for x in call.args if (start := _start_of(x)).op == "alloca"}
     if not sums:
@@ -30,6 +31,7 @@ def unroll_over_sums(graph: Graph) -> None:
 
 
 def unroll_over_checked_arrays(graph: Graph) -> None:
+    """Mark the short loops over a local array that still have a bounds check."""
     arrays = {value for value in graph.values() if value.op == "alloca"}
     copies: dict[Block, int] = {}
     """For each block, how many times the loops that are marked so far repeat it."""

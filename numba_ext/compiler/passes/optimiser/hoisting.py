@@ -34,7 +34,10 @@ _PURE = frozenset(
 
 
 def hoist_checks(graph: Graph, intervals: Intervals) -> None:
-    """`intervals` are those of the best variant. A check that they decide needs no early test."""
+    """Replace the checks in loops with tests before them, where their indices can be bounded.
+
+    `intervals` are those of the best variant. A check that they decide needs no early test.
+    """
     undecided = {block.end for block, targets in intervals.edges.items() if len(targets) == 2}
     for _ in range(_MOST_LEVELS):
         made: list[copies.Copy] = []
@@ -79,17 +82,19 @@ def _extent_in(check: Block) -> Value:
 
 
 class _Unbounded(Exception):
-    pass
+    """An index has no bounds that can be computed before its loop."""
 
 
 class _Bounds(NamedTuple):
     low: Value
     high: Value
     magnitude: int
-    """What neither passes, if the test holds. That shows that nothing has wrapped around."""
+    """A limit on their absolute values, if the test holds. It shows that nothing wraps around."""
 
 
 class _EarlyTest:
+    """The test before one loop. If it holds, so does each check that it `covers`, on every trip."""
+
     def __init__(self, header: Block, loop: set[Block]) -> None:
         self._place = header.end.place
         self._inside = {value for block in loop for value in (*block.phis, *block.values)}

@@ -1,4 +1,4 @@
-"""`Layout`: the blocks that are written, with ``a and b`` as one branch where `b` is cheap.
+"""Laying out the blocks that are written, with ``a and b`` as one branch where `b` is cheap.
 
 NVVM predicates what one branch guards, but seldom joins two itself. This follows the interval
 analysis, so `b` is still computed as if `a` held, and is ignored when it does not.
@@ -68,7 +68,7 @@ def _join_next(stretch: Stretch, joined: list[Value], stretches: dict[Block, Str
             onward = later[1 - number]
             waiting = _can_wait(values, following.end) if _has_one_way_in(onward.target) else {}
             early = [value for value in values if value not in waiting]
-            wasted = [x for x in joined + early if not (_is_cheap(x) and _is_constant(x))]
+            wasted = [x for x in joined + early if not (_is_cheap(x) and _has_constant_operands(x))]
             if len(wasted) > _MOST_WASTED or not all(map(_is_cheap, wasted)):
                 continue
             while _has_one_way_in(way.target) and _is_empty(way.target, stretches):
@@ -99,7 +99,7 @@ def _is_cheap(value: Value) -> bool:
     return (value.data.name if value.op == "float" else value.op) in _CHEAP
 
 
-def _is_constant(value: Value) -> bool:
+def _has_constant_operands(value: Value) -> bool:
     return all(each.op in ("integer", "constant") for each in value.args)
 
 

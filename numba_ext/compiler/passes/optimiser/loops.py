@@ -168,7 +168,7 @@ def _find_range(header: Block, latches: list[Block], test: Value) -> None:
 def rolled_loops(graph: Graph) -> set[Block]:
     """Return the latches of the loops not to unroll: rare ones, and those over a small tile.
 
-    There each thread takes a trip or two, and unrolling would start with a division.
+    Over a tile, each thread takes a trip or two, and unrolling would start with a division.
     """
     tests = ((x, x.end.args[0]) for x in graph.blocks if x.end.op == "branch")
     ranges = ((header, test.args[2]) for header, test in tests if test.op == "in_range")

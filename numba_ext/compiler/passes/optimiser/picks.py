@@ -10,7 +10,7 @@ from numba_ext.compiler.passes.optimiser.unrolling import (
     most_trips,
 )
 
-_MOST_COPIED_VALUES, _MATHS_FUNCTION = 4000, 100
+_MOST_COPIED_VALUES, _VALUES_IN_LIBDEVICE_CALL = 4000, 100
 
 
 def forget_distant_picks(graph: Graph, is_kernel: bool) -> None:
@@ -22,7 +22,7 @@ def forget_distant_picks(graph: Graph, is_kernel: bool) -> None:
 
 
 def unroll_over_picks(graph: Graph) -> None:
-    """Mark a short loop round a pick. NVVM takes it for a long one, by the rare code for ties."""
+    """Mark a short loop round a pick. The rare code for ties makes NVVM think it long."""
     if not _picking_blocks(graph):
         return
     close_switches(graph)
@@ -49,4 +49,4 @@ def _unrolled_size(loop: set[Block]) -> int:
 
 
 def _size(value: Value) -> int:
-    return _MATHS_FUNCTION if calls_libdevice(value) else 1
+    return _VALUES_IN_LIBDEVICE_CALL if calls_libdevice(value) else 1

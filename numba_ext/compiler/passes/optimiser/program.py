@@ -22,7 +22,7 @@ from numba_ext.compiler.passes.optimiser.graph import Graph, Unsupported, Value,
 from numba_ext.compiler.passes.optimiser.guarding import guard_loops
 from numba_ext.compiler.passes.optimiser.held_arrays import (
     unroll_over_checked_arrays,
-    unroll_over_sums,
+    unroll_over_tile_sums,
 )
 from numba_ext.compiler.passes.optimiser.hoisting import hoist_checks
 from numba_ext.compiler.passes.optimiser.idioms import recognise_idioms
@@ -50,7 +50,10 @@ _FLAT_BLOCK = {"tid.y": (0, 0), "tid.z": (0, 0), "ntid.y": (1, 1), "ntid.z": (1,
 
 
 class Program:
-    """`items` are a kernel's arguments; a device function has none. Raises Unsupported."""
+    """The graphs of the function `entry`, and of the callees that are not inlined into it.
+
+    `items` are a kernel's arguments; a device function has none. Raises Unsupported.
+    """
 
     def __init__(self, entry: str, modules: Sequence[ir.Module], items: Sequence[Item]) -> None:
         self._symbols, self._items = Symbols(modules), items
@@ -88,7 +91,7 @@ class Program:
                 inline_calls(graph, reference, self._loader_to_inline)
                 _tidy(graph)
             shorten_atomics(graph)
-            unroll_over_sums(graph)
+            unroll_over_tile_sums(graph)
             unroll_over_picks(graph)
             guard_loops(graph)
             self._graphs[reference] = graph, Memory(graph)
@@ -141,9 +144,10 @@ class Program:
                     value.op, value.args = "element", [data, index, integer(64, 1)]
 
     def _cheapen_checks(self) -> None:
-        # With a vector's extent for its size, `i < x.size` proves that `x[i]` is in bounds.
-        vectors = (item for item in self._arrays() if item.type.ndim == 1)
-        extents = {self._fields(x, "size")[0]: self._fields(x, "shape")[0] for x in vectors}
+        """Prove bounds checks needless, or move them out of loops."""
+        # With a 1-D array's extent for its size, `i < x.size` proves that `x[i]` is in bounds.
+        flat = (item for item in self._arrays() if item.type.ndim == 1)
+        extents = {self._fields(x, "size")[0]: self._fields(x, "shape")[0] for x in flat}
         for value in self.graph.values():
             value.args = [extents.get(each, each) for each in value.args]
         close_switches(self.graph)
@@ -218,7 +222,7 @@ class Program:
     def _alignment(self) -> tuple[tuple[tuple[int, int], ...], bool]:
         """Return the fields' factors that vectors gain by, and whether to assume whole warps too.
 
-        Blocks alone get no variant, which would cost more kernels a build than it would help.
+        Whole warps alone get no variant, which would cost more kernels a build than it would help.
         """
         if not multiples.questions_in(self.graph):
             return (), False
@@ -306,6 +310,7 @@ class Program:
         yield "}"
 
     def intervals(self, assumptions: Assumptions) -> Intervals:
+        """Bound the entry function's integers, for launches that meet `assumptions`."""
         parameters, shapes = self.graph.parameters, []
         integers = (self._items[number] for number in assumptions.small_integers)
         given = {parameters[item.fields.start]: (0, SMALL) for item in integers}

@@ -15,10 +15,11 @@ _ARITHMETIC: dict[str, Callable[[int, int], int]] = {
 }
 _NEUTRAL = {"add": 0, "sub": 0, "mul": 1, "or": 0, "xor": 0}
 _RESIZING = frozenset({"sext", "zext", "trunc"})
-_SHARED = frozenset(
+_FOLDED = frozenset(
     {*_ARITHMETIC, *_RESIZING, "shl", "ashr", "lshr", "icmp", "select", "register"}
     | {"floordiv", "mod", "udiv", "urem", "sdiv", "wrap", "is_multiple"}
 )
+"""The operations whose integer results may be replaced by a simpler value or an earlier twin."""
 
 
 def simplify(graph: Graph) -> None:
@@ -40,7 +41,7 @@ def _fold(graph: Graph) -> bool:
             if value.op == "in_range" and args[0].op != "phi":  # Its loop no longer goes round.
                 value.op, value.data = "icmp", "sgt"
                 value.args = args = [args[0], integer(args[0].bits, 0)]
-            if value.op in _SHARED and value.bits:
+            if value.op in _FOLDED and value.bits:
                 value.replacement = _simpler(value)
                 if value.replacement is None:
                     key = (

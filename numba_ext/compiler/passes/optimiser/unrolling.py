@@ -1,4 +1,4 @@
-"""Unrolling a `range` loop of a few trips, for a pass that must see each trip by itself."""
+"""Counting the trips of a `range` loop, and unrolling it: here, or by a hint to NVVM."""
 
 from numba_ext.compiler.passes.optimiser.effects import failures_after, ways_out
 from numba_ext.compiler.passes.optimiser.graph import (

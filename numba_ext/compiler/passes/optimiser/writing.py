@@ -49,7 +49,10 @@ class Nodes:
 
 
 class Body:
-    """`has_small_array` tells whether an address is in an array whose offsets fit in 32 bits."""
+    """The instructions of one function, for one variant.
+
+    `has_small_array` tells whether an address is in an array whose offsets fit in 32 bits.
+    """
 
     def __init__(
         self,
