@@ -51,6 +51,7 @@ class Options(NamedTuple):
         if given.get("debug") is None:
             given["debug"] = bool(config.CUDA_DEBUGINFO_DEFAULT)
         given["link"] = _link_items(given.get("link"))
+        given["launch_bounds"] = _launch_bounds(given.get("launch_bounds"))
         options = cls(**given)
         options._check()
         return options
@@ -61,7 +62,9 @@ class Options(NamedTuple):
         if ours := getattr(dispatcher, "_options", None):
             return ours
         known = {name: x for name, x in dispatcher.targetoptions.items() if name in NAMES}
-        return cls(**{**known, "link": _link_items(known.get("link"))})
+        known["link"] = _link_items(known.get("link"))
+        known["launch_bounds"] = _launch_bounds(known.get("launch_bounds"))
+        return cls(**known)
 
     def _check(self) -> None:
         self.carveout_percent()
@@ -185,6 +188,16 @@ def _link_items(link: object) -> tuple[object, ...]:
     from numba_ext.linking.content import link_items
 
     return link_items(link)
+
+
+def _launch_bounds(given: Any) -> int | tuple[int, ...] | None:
+    """Return them as Python integers. NVIDIA's compiler kills the process for a negative one."""
+    if given is None:
+        return None
+    bounds = tuple(given) if np.iterable(given) else (given,)
+    if not all(isinstance(each, int | np.integer) and 0 <= each < 2**31 for each in bounds):
+        raise ValueError(f"launch_bounds must be a whole number or a tuple of them, got {given!r}")
+    return (tuple(map(int, bounds)) or None) if np.iterable(given) else int(given)
 
 
 def _warn(message: str) -> None:

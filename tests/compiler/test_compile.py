@@ -10,6 +10,7 @@ from numba.cuda.core.errors import NumbaInvalidConfigWarning
 
 import numba_ext as nx
 from numba_ext._toolchain import architectures
+from numba_ext.compiler.options import Options
 
 SIGNATURE = "void(float32[::1])"
 HALVE = nx.Library.from_source('extern "C" __device__ float halve(float x) { return x / 2.1f; }')
@@ -136,6 +137,8 @@ def test_numba_cudas_support_code_is_linked():
         ((kernel, SIGNATURE), {"arch": "sm_80a"}, nx.Error, "cannot compile for sm_80a"),
         ((kernel, SIGNATURE), {"link": [3]}, TypeError, "in link=, got int"),
         ((kernel, SIGNATURE), {"shared_memory_carveout": 101}, ValueError, "between -1 and 100"),
+        ((kernel, SIGNATURE), {"launch_bounds": -1}, ValueError, "launch_bounds must be a whole"),
+        ((kernel, SIGNATURE), {"launch_bounds": (64.0, 2)}, ValueError, r"got \(64.0, 2\)"),
         ((kernel, "void(flot32[:])"), {}, TypeError, "cannot read the signature"),
         ((kernel, "void()"), {}, TypeError, "has 1 parameters, but the signature has 0"),
         ((kernel, "void(int32)"), {}, TypingError, "getitem"),
@@ -146,6 +149,12 @@ def test_numba_cudas_support_code_is_linked():
 def test_bad_requests(arguments, options, kind, message):
     with pytest.raises(kind, match=message):
         nx.compile(*arguments, **options)
+
+
+@pytest.mark.parametrize("bounds", [np.int64(1024), [1024], (np.int32(512), 2)])
+def test_launch_bounds_limit_registers_in_any_spelling(bounds):
+    options = Options.create({"launch_bounds": bounds, "lto": False})
+    assert options.target("sm_90", links=True).max_registers == 64
 
 
 def test_debug_with_opt_warns():
