@@ -1,19 +1,20 @@
 """Telling whether a `functools.cache` would give what its function gives now."""
 
 import gc
-import types
 import weakref
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
 from numba_ext._numba import callees
-from numba_ext._numba.api import Type
+from numba_ext._numba.api import types
 from numba_ext._toolchain.inert import is_a, of_class, plain_class
 from numba_ext._toolchain.user_code import has_trusted_class, is_trusted
 from numba_ext.compiler.cache.records import Snapshot, TakeSnapshot
 
-_FIXED = (type(None), bool, bytes, complex, float, int, object, str, types.FunctionType)
+_FIXED = (type(None), bool, bytes, complex, float, int, object, str, FunctionType)
+_NUMBERS = (types.Boolean, types.Number, np.dtype, np.number)
 
 _when_empty: "weakref.WeakKeyDictionary[Any, Snapshot | None]" = weakref.WeakKeyDictionary()
 
@@ -45,8 +46,10 @@ def is_current(memo: Any, take_snapshot: TakeSnapshot) -> bool:
 def _is_fixed(value: Any) -> bool:
     if type(value) is tuple:
         return all(map(_is_fixed, value))
+    if type(value) is types.Array:
+        return _is_fixed(value.dtype)
     if is_a(value, type):
         return is_trusted(of_class(value, "__module__"))
     is_made = of_class(type(value), "__name__") in ("_Intrinsic", "_lru_list_elem")
-    is_known = is_made or is_a(value, (Type, np.dtype, np.number, *callees.DISPATCHERS))
+    is_known = is_made or is_a(value, (*_NUMBERS, *callees.DISPATCHERS))
     return plain_class(value) in _FIXED or (is_known and has_trusted_class(value))
