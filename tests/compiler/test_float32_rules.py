@@ -266,23 +266,51 @@ def test_a_python_number_makes_a_16_bit_float_a_float32(half):
 
 
 @pytest.mark.parametrize("half", [types.float16, types.bfloat16], ids=str)
-def test_the_max_of_a_float32_and_a_16_bit_float_is_one_instruction(half):
-    def kernel(x, out):
+def test_max_is_one_instruction_only_for_two_float32(half):
+    def mixed(x, out):
         out[0] = max(out[0], x[0])
 
-    ptx = best_build(kernel, (half[::1], types.float32[::1]), keep_float32=True).ptx
-    assert "max.f32" in ptx
-    assert "selp" not in ptx
+    def converted(x, out):
+        out[0] = max(out[0], np.float32(x[0]))
+
+    signature = half[::1], types.float32[::1]
+    assert "max.f32" not in best_build(mixed, signature, keep_float32=True).ptx
+    assert "max.f32" in best_build(converted, signature, keep_float32=True).ptx
+
+
+# `x` and `a` are NaN.
+EXTREMES = {
+    "max(x, 0)": math.nan,
+    "min(x, n)": math.nan,
+    "max(*(x, n))": math.nan,
+    "np.float32(max(a, n))": math.nan,
+    "min(a, n)": math.nan,
+    "max(0, x)": 0,
+    "min(n, a)": 3,
+    "max(x, 0.0)": 0,
+    "min(x, np.float32(n))": 3,
+    "max(np.float32(n), 4) + 10 * min(np.float32(n), 4)": 34,
+    "max(4, np.float32(n)) + 10 * min(4, np.float32(n))": 34,
+}
+
+
+@in_both_places
+@pytest.mark.parametrize("keep_float32", [False, True])
+def test_it_does_not_change_what_min_and_max_make_of_nan(run, keep_float32):
+    arguments = np.zeros(len(EXTREMES)), f4("nan"), D, math.nan, 3
+    run(kernel_of(EXTREMES), *arguments, keep_float32=keep_float32)
+    np.testing.assert_array_equal(arguments[0], list(EXTREMES.values()))
 
 
 @pytest.mark.gpu
-def test_it_ignores_nan_as_for_two_float32():
+def test_nor_beside_a_16_bit_float():
     @nx.jit(keep_float32=True)
     def kernel(x, out):
         out[0], out[1] = max(x[0], out[0]), min(x[0], out[1])
+        out[2], out[3] = max(out[2], x[0]), min(out[3], x[0])
 
-    kernel[1, 1](np.float16([np.nan]), out := np.float32([2, 3]))
-    assert out.tolist() == [2, 3]
+    kernel[1, 1](np.float16([np.nan]), out := np.float32([2, 3, 4, 5]))
+    np.testing.assert_array_equal(out, [np.nan, np.nan, 4, 5])
 
 
 @in_both_places

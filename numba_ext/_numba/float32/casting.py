@@ -11,6 +11,7 @@ from numba.cuda.core.imputils import impl_ret_borrowed
 from numba_ext._numba.api import Type, Value, cgutils, types
 from numba_ext._numba.callables import function_type
 from numba_ext._numba.float32 import rules, uses, widths
+from numba_ext._numba.float32.extremes import AS_IN_PYTHON
 from numba_ext._numba.float32.inference import Typing, mode_of
 from numba_ext._numba.float32.powers import WHOLE_POWER
 from numba_ext._numba.float32.uses import Use
@@ -58,10 +59,13 @@ class Caster:
         elif operation and isinstance(self._typing.calls.get(source), rules.Plan):
             operands = [self._as(variable, to, body) for variable, to in wanted]
             _set_operands(source, operands)
-            kind = "" if is_wide else uses.kind_of(statement, self._typing)
-            if kind == rules.WHOLE_POWER:
+            kind = uses.kind_of(statement, self._typing)
+            if kind == rules.EXTREME:
+                builtin = self._type_of(source.func).typing_key
+                source.func = body.constant(AS_IN_PYTHON[builtin], source.loc)
+            elif kind == rules.WHOLE_POWER and not is_wide:
                 statement.value = body.call(WHOLE_POWER, operands, source.loc)
-            elif kind == rules.SUM and len(operands) == 1:
+            elif kind == rules.SUM and not is_wide and len(operands) == 1:
                 source.args.append(body.constant(np.float32(0), source.loc))
         else:
             casts = {variable.name: self._as(variable, to, body) for variable, to in wanted}

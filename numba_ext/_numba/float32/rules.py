@@ -46,6 +46,8 @@ WHOLE_POWER = "whole power"
 """The kind for an integer exponent, which Numba would take by way of float64."""
 SUM = "sum"
 """The kind for the builtin, whose total would be float64 because it starts as an integer."""
+EXTREME = "extreme"
+"""The kind for `min` or `max` of mixed types, which would ignore NaN once they had one type."""
 
 
 def plan_for(function: Any, given: Sequence[Type], positional: int, resolve: Resolve) -> Any:
@@ -62,7 +64,10 @@ def plan_for(function: Any, given: Sequence[Type], positional: int, resolve: Res
     if key is sum and given and (plan := _sum(given, resolve)):
         return plan
     if _is_arithmetic(key) and all(map(_is_operand, given)):
-        return _arithmetic(key, given, resolve)
+        found = _arithmetic(key, given, resolve)
+        if found and _is_among(key, (min, max)) and _become_floats(given, found.args):
+            return Plan(found.return_type, found.args, EXTREME)
+        return found
     return _any_call(function, given, positional, resolve) if has_weak(*given) else resolve(given)
 
 
@@ -95,6 +100,12 @@ def _is_operand(numba_type: Type) -> bool:
     if isinstance(numba_type, types.BaseTuple):
         return all(map(_is_operand, numba_type))
     return is_number(numba_type)
+
+
+def _become_floats(given: Sequence[Type], wanted: Sequence[Type]) -> bool:
+    """Whether two operands are cast to float32 or Python's float, and one of them was neither."""
+    floats = {types.float32, weak_float}
+    return len(given) == 2 and floats.issuperset(wanted) and not floats.issuperset(given)
 
 
 def _meeting_narrow(operands: Sequence[Type]) -> list[Type]:
