@@ -15,7 +15,7 @@ from numba_ext._numba import dlpack
 from numba_ext._numba.api import TypingError, from_dtype, has_cuda_interface, has_own_typing, types
 from numba_ext._numba.build_hooks import capability_being_built_for
 from numba_ext._numba.patches import Patch
-from numba_ext._numba.type_kinds import tuple_like
+from numba_ext._numba.type_kinds import with_items_replaced
 
 _LEGACY_STREAM = 1
 
@@ -48,9 +48,7 @@ def _replaced(value: Any) -> Any:
     if not capability_being_built_for():
         return value
     if isinstance(value, tuple):
-        items = list(map(_replaced, value))
-        is_changed = any(new is not old for new, old in zip(items, value, strict=True))
-        return tuple_like(value, items) if is_changed else value
+        return with_items_replaced(value, _replaced)
     if has_own_typing(value):
         return value
     has_interface = has_cuda_interface(value)

@@ -1,10 +1,13 @@
-"""Making and copying statements of Numba's IR."""
+"""Reading, making and copying statements of Numba's IR."""
 
 import copy
 from collections.abc import Callable
 from typing import Any
 
 from numba_ext._numba.typed_ir import numba_ir
+
+NAMED_VALUES = (*numba_ir.const_types, *numba_ir.global_types, *numba_ir.freevar_types)
+"""The right-hand sides that hold a Python value: literals, globals and captured variables."""
 
 
 class Typed:

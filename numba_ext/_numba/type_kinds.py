@@ -1,6 +1,6 @@
 """Questions about Numba's types that its own classes do not answer."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from numba.cuda import types
@@ -35,6 +35,13 @@ def is_pointer(numba_type: Type) -> bool:
 def tuple_like(original: tuple[Any, ...], items: Iterable[Any]) -> tuple[Any, ...]:
     """Return `items` as the kind of tuple that Numba takes `original` for: named, or plain."""
     return original._make(items) if hasattr(original, "_make") else tuple(items)
+
+
+def with_items_replaced(original: tuple[Any, ...], replace: Callable[[Any], Any]) -> Any:
+    """Return a tuple like this of what `replace` gives, or this very one if nothing changes."""
+    items = list(map(replace, original))
+    is_same = all(new is old for new, old in zip(items, original, strict=True))
+    return original if is_same else tuple_like(original, items)
 
 
 def spell(numba_type: Type) -> str:

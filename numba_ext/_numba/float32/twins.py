@@ -15,11 +15,11 @@ from numba_ext._numba.float32 import uses
 from numba_ext._numba.float32.casting import Caster
 from numba_ext._numba.float32.inference import infer
 from numba_ext._numba.float32.widths import wide
-from numba_ext._numba.folding.needs import NAMED_VALUES
 from numba_ext._numba.front_passes import FLOAT32_MODE
 from numba_ext._numba.registries import overloads_of
 from numba_ext._numba.signatures import copy_of
-from numba_ext._numba.type_kinds import tuple_like
+from numba_ext._numba.statements import NAMED_VALUES
+from numba_ext._numba.type_kinds import with_items_replaced
 from numba_ext._numba.typed_ir import ir_utils, numba_ir
 
 _LIBRARIES = ("numba", "numba_cuda", "numba_ext", "numpy")
@@ -97,9 +97,7 @@ class _Twins:
 
     def _in_place_of(self, value: Any) -> Any:
         if isinstance(value, tuple):
-            items = list(map(self._in_place_of, value))
-            is_same = all(item is each for item, each in zip(items, value, strict=True))
-            return value if is_same else tuple_like(value, items)
+            return with_items_replaced(value, self._in_place_of)
         function = value.py_func if isinstance(value, DISPATCHERS) else value
         if not isinstance(function, FunctionType) or hasattr(function, FLOAT32_MODE):
             return value

@@ -9,9 +9,9 @@ from numba_ext._numba.api import allocates
 from numba_ext._numba.build_hooks import capability_being_built_for
 from numba_ext._numba.callees import DISPATCHERS
 from numba_ext._numba.folding.unroll import unroll
+from numba_ext._numba.statements import NAMED_VALUES
 from numba_ext._numba.typed_ir import numba_ir
 
-NAMED_VALUES = (*numba_ir.const_types, *numba_ir.global_types, *numba_ir.freevar_types)
 _TAKING_CONSTANTS = ("numba_ext.memory", "numba_ext.atomic")
 
 

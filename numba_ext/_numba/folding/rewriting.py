@@ -12,8 +12,7 @@ from numba_ext._numba.folding import calls
 from numba_ext._numba.folding.arithmetic import UNKNOWN, is_dtype, is_plain
 from numba_ext._numba.folding.evaluation import Evaluator, Known, is_erased
 from numba_ext._numba.folding.flow import ONLY_IN_FOR, Flow, Place
-from numba_ext._numba.folding.needs import NAMED_VALUES
-from numba_ext._numba.statements import Body, copied, operation_of, read_by, source_of
+from numba_ext._numba.statements import NAMED_VALUES, Body, copied, operation_of, read_by, source_of
 from numba_ext._numba.typed_ir import ir_utils, numba_ir
 
 _LONG = 500

@@ -16,9 +16,8 @@ from numba.cuda.core.interpreter import Interpreter
 
 from numba_ext._numba.build_hooks import capability_being_built_for
 from numba_ext._numba.patches import Patch
+from numba_ext._numba.statements import NAMED_VALUES
 from numba_ext._numba.typed_ir import ir_utils, numba_ir
-
-_FIXED = (*numba_ir.const_types, *numba_ir.global_types, *numba_ir.freevar_types)
 
 
 def prepared(interpreter: Any) -> Any:
@@ -70,7 +69,7 @@ def _defaults(callee: Any, loc: Any, function_ir: Any) -> tuple[Any, ...]:
     def default(index: int, item: Any) -> Any:
         value = ir_utils.guard(ir_utils.get_definition, function_ir, item)
         # Typing needs to see constants and functions, which a tuple would hide.
-        if isinstance(value, _FIXED) or getattr(value, "op", None) == "make_function":
+        if isinstance(value, NAMED_VALUES) or getattr(value, "op", None) == "make_function":
             return value
         return numba_ir.Expr.static_getitem(callee.defaults, index, None, loc)
 
