@@ -1,4 +1,4 @@
-"""Thin adapters over numba-cuda. No other package imports Numba."""
+"""Our adapters, patches and passes for numba-cuda. No other package imports Numba."""
 
 # Importing numba.cuda runs our import hook, which needs modules of this package. So it must not be
 # one of those that starts the import.

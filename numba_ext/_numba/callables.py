@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
-from numba.core.compiler_lock import global_compiler_lock
+from numba.core.compiler_lock import global_compiler_lock  # numba-cuda's has no `is_locked`.
 from numba.cuda import types
 from numba.cuda.core.errors import TypingError as ProvisionalError
 from numba.cuda.core.imputils import lower_builtin
@@ -88,7 +88,7 @@ def function_type(
 def register_global(value: object, numba_type: Type) -> None:
     """Give `value` this type wherever a kernel refers to it."""
     infer_global(value, numba_type)
-    # A kernel's own `nx.warp` may be what imports that module, after Numba has looked for news.
+    # A kernel's own `nx.warp` may be what imports that module, after Numba has read its registries.
     if global_compiler_lock.is_locked() and builtin_registry in typing_context()._registries:
         typing_context().install_registry(builtin_registry)
 

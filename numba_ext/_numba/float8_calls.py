@@ -33,7 +33,7 @@ def supply(convert: Convert) -> None:
 
 
 def _extend(patch: Patch, *rules: Method) -> None:
-    """Wrap each of a patch's methods in the rule at its place."""
+    """Wrap a patch's methods in these rules, which are in the order that `Patch` lists them."""
     remaining = iter(rules)
     patch.wrap(lambda method: in_our_builds(next(remaining), method))
 

@@ -63,6 +63,6 @@ def _member(context: Any, builder: Any, owner: ObjectType, value: Value, name: s
     return context.get_dummy_value()
 
 
-# This module is first imported while a kernel is being typed, after Numba has looked for news.
+# This module is first imported while a kernel is being typed, after Numba has read its registries.
 cuda_target.typing_context.refresh()
 cuda_target.target_context.refresh()

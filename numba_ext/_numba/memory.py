@@ -88,7 +88,7 @@ class ModuleOwner:
 
 
 class _Token:
-    pass
+    """An entry among a context's modules, which is collected when a reset empties them."""
 
 
 def has_driver() -> bool:

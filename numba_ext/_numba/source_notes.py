@@ -23,7 +23,7 @@ _DEEPEST_NAME = 8
 
 
 class Function(NamedTuple):
-    """It must not hold the function itself, which could then never be collected."""
+    """The source of an LLVM module. It must not keep the Python function itself alive."""
 
     code: CodeType
     module: str

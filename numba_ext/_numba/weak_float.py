@@ -1,4 +1,7 @@
-"""`weak_float`: the type of a Python float under `keep_float32=True`."""
+"""`weak_float`: the type of a Python float under `keep_float32=True`.
+
+Stored pickles name this module.
+"""
 
 from typing import Any
 

@@ -33,6 +33,7 @@ def _is_trusted(module: str) -> bool:
 
 
 def is_trusted(module: object) -> bool:
+    """Whether this names a module whose code the cache does not read, but knows by its name."""
     return type(module) is str and _is_trusted(module)
 
 
@@ -139,6 +140,7 @@ def unwrapped(function: Any) -> list[FunctionType]:
 
 
 def is_users(function: Any) -> bool:
+    """Whether it, or a function that it wraps, is from outside the trusted modules."""
     if type(function) is functools.partial:
         return any(map(is_users, (function.func, *function.args, *function.keywords.values())))
     if type(function) is not FunctionType:

@@ -19,14 +19,16 @@ from numba_ext._numba.weak_float import weak_float
 Resolve = Callable[[Sequence[Type]], Any]
 """Takes the arguments' types, and returns Numba's own signature for the call, or None."""
 
-POWERS = (operator.pow, operator.ipow, pow, math.pow)
+_POWERS = (operator.pow, operator.ipow, pow, math.pow)
 _MOVING = ("getiter", "iternext", "static_getitem", operator.getitem, len, zip, enumerate)
 _JOINING = (operator.add, operator.iadd)
 _WHOLE_ON_INTEGERS = (abs, divmod, max, min, pow, round, bool, cuda.selp, cuda.fma)
 _REAL_ON_INTEGERS = (operator.truediv, operator.itruediv, float, complex, cuda.cbrt)
 _ROUNDING = (math.floor, math.ceil, math.trunc)
 _NOT_OPERANDS = {math.ldexp: 1, np.ldexp: 1, round: 1, cuda.selp: 0}
+"""By function, the position of an argument that has no say in the result's type."""
 _MEETING = ("numba_ext.memory", "numba_ext.atomic", "numba_ext.warp", "numba_ext.block")
+"""In the functions of these modules, a Python float takes the width of a narrow argument."""
 
 
 class Plan(Signature):
@@ -116,7 +118,7 @@ def _meeting_narrow(operands: Sequence[Type]) -> list[Type]:
 
 
 def _arithmetic(key: Any, given: Sequence[Type], resolve: Resolve) -> Any:
-    if _is_among(key, POWERS) and len(given) == 2 and isinstance(given[1], types.Integer):
+    if _is_among(key, _POWERS) and len(given) == 2 and isinstance(given[1], types.Integer):
         base = types.float32 if is_half(given[0]) else given[0]
         if base in (types.float32, weak_float):
             return Plan(base, [base, given[1]], WHOLE_POWER)

@@ -24,6 +24,7 @@ from numba_ext._numba.typed_ir import ir_utils, numba_ir
 
 _LIBRARIES = ("numba", "numba_cuda", "numba_ext", "numpy")
 """Their device functions are written for Numba's rules."""
+_JITABLE_OPTIONS = {"device": True, "opt": True}
 
 
 def in_float32(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -44,7 +45,10 @@ class _Mode:
         """By signature: those that need all their bits if the result does not, and if it does."""
 
     def hide_weak_types(self, state: Any) -> None:
-        """Until `insert_casts`. Numba's passes before it settle `isinstance(x, float)`."""
+        """Show weak arguments as float64 to Numba's passes, which settle `isinstance(x, float)`.
+
+        `insert_casts` brings them back.
+        """
         state.metadata[FLOAT32_MODE], state.args = state.args, tuple(map(wide, state.args))
 
     def insert_casts(self, state: Any) -> None:
@@ -80,6 +84,8 @@ def _parameters_among(names: set[str], function_ir: Any) -> set[str]:
 
 
 class _Twins:
+    """One build's copies of device functions. Each may have a second, with a float64 result."""
+
     def __init__(self) -> None:
         self._made: dict[tuple[Any, bool], Any] = {}
 
@@ -104,26 +110,23 @@ class _Twins:
         if (function.__module__ or "").partition(".")[0] in _LIBRARIES:
             return value
         if function is not value:
-            return self._twin(typing_context().resolve_value_type(value).dispatcher, False)
-        return self._twin(value, False) if _is_jitable(value) else value
+            return self._twin(typing_context().resolve_value_type(value).dispatcher)
+        return self._twin(value) if _is_jitable(value) else value
 
-    def _twin(self, original: Any, has_wide_result: bool) -> Any:
+    def _twin(self, original: Any, has_wide_result: bool = False) -> Any:
         if (original, has_wide_result) not in self._made:
             function = getattr(original, "py_func", original)
             copy = _Mode(function, self, original, has_wide_result).function
             if isinstance(original, DispatcherBase):
                 twin = type(original)(copy, original._options)
             else:
-                twin = _PlainTwin(copy, dict(getattr(original, "targetoptions", _JITABLE)))
+                twin = _PlainTwin(copy, dict(getattr(original, "targetoptions", _JITABLE_OPTIONS)))
             self._made[original, has_wide_result] = twin
             if not getattr(original, "_can_compile", True):
                 for signature in original.nopython_signatures:
                     twin.compile_device(signature.args, signature.return_type)
                 twin.disable_compile()
         return self._made[original, has_wide_result]
-
-
-_JITABLE = {"device": True, "opt": True}
 
 
 class _PlainTwin(DispatcherBase):

@@ -36,7 +36,7 @@ def pass_literals(call: Any, known: Known, evaluator: Evaluator, body: Body) -> 
 
 
 def pass_constants(call: Any, known: Known, evaluator: Evaluator, body: Body) -> None:
-    """Do the same for a device function, from a function that is wholly folded."""
+    """Pass a device function its `Constant` arguments. The caller must be wholly folded."""
     if not isinstance(callee := known.get(call.func.name), DISPATCHERS):
         return
     constants = constant_parameters_of(callee)
@@ -106,4 +106,5 @@ def _size_check() -> Type:
 _REQUIRE_LITERALS = Typed(_size_check())
 
 lower_constant(ConstantType)(lambda context, builder, kind, _: context.get_constant_null(kind))
-cuda_target.target_context.refresh()  # A compile is under way, and has looked for news already.
+# This module is first imported during a compile, after Numba has read its registries.
+cuda_target.target_context.refresh()

@@ -74,6 +74,8 @@ def argument_of(call: Any, position: int, keyword: str) -> Any:
 
 
 class Evaluator:
+    """Runs one function's statements on what is known, and explains why a variable is not."""
+
     def __init__(self, function_ir: Any, argument_types: Sequence[Type]) -> None:
         self._function_ir, self._argument_types = function_ir, argument_types
 

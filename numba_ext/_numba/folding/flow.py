@@ -35,7 +35,11 @@ class Place(NamedTuple):
 
 
 class Flow:
-    """With `prunes`, only the blocks that constants do not rule out are reached."""
+    """`known_at` has the constants on entering each copy of a block that can be reached.
+
+    With `prunes`, the blocks that constants rule out are not reached. A block's rank is its place
+    in topological order, and a turn is one pass through a loop.
+    """
 
     def __init__(self, function_ir: Any, evaluator: Evaluator, prunes: bool) -> None:
         self._blocks, self._evaluator, self._prunes = function_ir.blocks, evaluator, prunes

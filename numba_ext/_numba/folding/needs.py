@@ -20,7 +20,9 @@ class Need(enum.Enum):
 
     NONE = enum.auto()
     SIZES = enum.auto()
+    """Only the arguments that must be literals, such as an array's shape."""
     ALL = enum.auto()
+    """Also all arithmetic on constants, the branches that they rule out, and unrolled loops."""
 
 
 def need_of(function_ir: Any) -> Need:

@@ -81,6 +81,7 @@ def _require_covered(attribute: str) -> None:
 
 
 def _whole(value: object, rest: tuple[str, ...]) -> object:
+    """Return a read's value, or None if attributes are still to be taken from it."""
     return None if rest else value
 
 

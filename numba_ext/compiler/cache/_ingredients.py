@@ -24,7 +24,7 @@ from numba_ext._toolchain.store import Uncacheable
 from numba_ext.compiler.cache import _numba_objects
 from numba_ext.compiler.cache.records import RECORDS
 
-# Code that asks for one of these is not cached.
+# These members of a class are left out of the key. Code that asks for one is not cached.
 _CLASS_NOISE = f"""__abstractmethods__ __annotate_func__ __annotations__ __annotations_cache__
     __dict__ __doc__ __firstlineno__ __slotnames__ __static_attributes__ __weakref__ _abc_impl
     {RECORDS} {TEMPLATE_STATE}""".split()

@@ -34,8 +34,8 @@ from numba_ext.compiler.cache.records import DeviceCode, Linked, Snapshot
 
 MAX_VALUES = 1_000_000
 MAX_ARRAY_BYTES = 256 << 20
-# Programs that never use the cache pay for fingerprints that are not keys.
-_SHARE_OF_OTHERS = 1 / 32
+# Records get this part of those limits, since programs that never use the cache pay for them too.
+_SHARE_FOR_RECORDS = 1 / 32
 
 _SPELLED = (type(None), bool, str, range, types.EllipsisType, types.NotImplementedType)
 _SELF_DESCRIBING = (*_SPELLED, int, float, complex, bytes)
@@ -77,7 +77,7 @@ class Fingerprint:
         """For a key, what is registered for Numba's own names that the subject does not use."""
         self.registered = registrations()
         self._purpose = purpose
-        self._share = 1 if purpose is Purpose.KEY else _SHARE_OF_OTHERS
+        self._share = 1 if purpose is Purpose.KEY else _SHARE_FOR_RECORDS
         self._numbers: dict[int, int] = {}
         self._queue: list[tuple[Any, Holder, tuple[str, ...]]] = []
         self._queued: set[tuple[int, Holder]] = set()
@@ -85,7 +85,7 @@ class Fingerprint:
         self._trail: tuple[str, ...] = ()
         self._taken: set[str] = set()
         self._taken_on_host: set[str] = set()
-        self._templates: list[str] = []
+        self._format_strings: list[str] = []
         self._tokens: list[bytes | str | bool | None] = []
         self._most_tokens = 2 * MAX_VALUES * self._share
         self._array_bytes = 0
@@ -105,6 +105,7 @@ class Fingerprint:
             place = f"{os.path.abspath(code.co_filename)}:{code.co_firstlineno}"
             self._tokens += place, code.co_linetable
         self.linked = [link_digest(item, self._has_positions) for item in self.links]
+        """The digest of each of `links`."""
         self.digest = store.digest([repr(self._tokens), *self.linked])
 
     @property
@@ -149,7 +150,7 @@ class Fingerprint:
 
         if self._taken_on_host & {"format", "format_map"}:
             self._trail = ("a format string",)
-            self._take(formatted_attributes(self._templates), is_on_host=True)
+            self._take(formatted_attributes(self._format_strings), is_on_host=True)
         for value, holder, trail in list(self._queue):
             self._holder, self._trail = holder, trail
             # Host code gets functions and modules as arguments too, but of arrays only their types.
@@ -214,7 +215,7 @@ class Fingerprint:
         elif kind in _SPELLED:
             tokens += kind.__name__, repr(value)
             if kind is str and "{" in value:
-                self._templates.append(value)
+                self._format_strings.append(value)
         elif kind is int:
             tokens += "int", hex(value)
         elif kind in (float, complex):

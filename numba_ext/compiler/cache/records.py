@@ -18,6 +18,7 @@ from numba_ext._toolchain.user_code import home_of, is_trusted, is_users, unwrap
 RECORDS = "_numba_ext_records"
 """The attribute in which a dispatcher or a template keeps its snapshots."""
 _FIRST = "first asked"
+"""The key of a template's snapshot from before its typer first ran."""
 
 
 class Linked(NamedTuple):
@@ -69,6 +70,7 @@ def watch(take_snapshot: TakeSnapshot) -> None:
         if is_users(dispatcher.py_func):
             earlier = _snapshots(dispatcher)
             if args in earlier:
+                # It was recompiled. Callers still hold the old code, so that keeps its snapshot.
                 earlier[len(earlier)] = earlier[args]
             note(dispatcher, args)
 
