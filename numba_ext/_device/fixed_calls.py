@@ -1,5 +1,7 @@
 """Calls through a fixed signature, as linked functions and inline PTX have."""
 
+import functools
+import importlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -76,10 +78,19 @@ def convert(
     return tuple(map(one, values, given, wanted))
 
 
+@functools.cache
+def _dtype_of(number: Type) -> np.dtype:
+    if number == types.bfloat16:
+        return np.dtype(importlib.import_module("ml_dtypes").bfloat16)
+    return np.dtype(number.name)
+
+
 def cast_number(value: Any, numba_type: Type | None) -> Any:
     """Cast a number or a tuple in the simulator, rounding and wrapping as a call would."""
     if isinstance(numba_type, types.Boolean | types.Number):
-        return np.asarray(value).astype(numba_type.name)[()]
+        from numba_ext._device.simulator.arrays import cast
+
+        return cast(value, _dtype_of(numba_type))
     if isinstance(numba_type, types.BaseTuple):
         items = map(cast_number, value, numba_type)
         return getattr(numba_type, "instance_class", lambda *parts: parts)(*items)

@@ -1,12 +1,14 @@
 import operator
 import pickle
 
+import ml_dtypes
 import numpy as np
 import pytest
 from numba import cuda
 from numba.core.errors import TypingError
 
 import numba_ext as nx
+from numba_ext._numba.api import types
 
 lane_plus = nx.inline_ptx(
     "{ .reg .u32 t; mov.u32 t, %%laneid;\n add.u32 %0, t, %1; }", "uint32(int32)"
@@ -81,6 +83,33 @@ def test_a_stand_in_gives_what_the_ptx_does_after_pickling(jit):
     out = np.zeros(1, np.int64)
     kernel[1, 1](np.array([2**32 + 5]), out)
     assert out[0] == 12
+
+
+@pytest.mark.simulator
+def test_a_stand_in_may_return_an_integer_of_any_size():
+    square = nx.inline_ptx("mul.lo.u64 %0, %1, %1;", "uint64(uint64)", lambda x: int(x) ** 2)
+
+    @nx.jit
+    def kernel(x):
+        x[0] = square(x[0])
+
+    x = np.array([2**40 + 3], np.uint64)
+    kernel[1, 1](x)
+    assert x[0] == (2**40 + 3) ** 2 % 2**64
+
+
+@pytest.mark.simulator
+def test_a_stand_in_takes_and_returns_bfloat16():
+    signature = types.bfloat16(types.bfloat16)
+    add_one = nx.inline_ptx("", signature, simulate=lambda x: float(x) + 1)
+
+    @nx.jit
+    def kernel(x, out):
+        out[0], out[1] = add_one(x[0]), add_one(x[1])
+
+    out = np.zeros(2)
+    kernel[1, 1](np.array([2, 256], ml_dtypes.bfloat16), out)
+    assert out.tolist() == [3, 256]
 
 
 @pytest.mark.simulator
