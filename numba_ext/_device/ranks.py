@@ -91,7 +91,12 @@ def rank(bits: Any, form: Format, descending: Any) -> Any:
 
 
 def quick_rank(bits: Any, form: Format, descending: bool) -> Any:
-    """Return what compares as `rank` does, in fewer instructions. NaN's is not all ones."""
+    """Return a number that orders and ties as `rank` does, for `warp.min` and `max` of tuples.
+
+    It clamps NaN with a minimum, where `rank` tests for it and selects. That takes fewer
+    instructions for up to 32 bits, but with this form an ascending `block.sort` of float64 is
+    longer. Nor is NaN's rank all ones here, as `complex_ranks` needs.
+    """
     if not form.infinity:
         return rank(bits, form, descending)
     if_negative, if_not = (bits, form.sign - bits) if descending else (0 - bits, bits + form.sign)
