@@ -5,10 +5,10 @@ import inspect
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from numba_ext._block_math.arguments import one_of
 from numba_ext._block_math.glue import Routine
 from numba_ext._device import block_routines, intrinsics, item_bits
 from numba_ext._device.emitter import Emitter
+from numba_ext._device.messages import one_of
 from numba_ext._numba import host_objects
 from numba_ext._numba.api import Type, TypingError, Value, cgutils, types
 from numba_ext._numba.constant_type import dtype_name

@@ -11,6 +11,7 @@ from numba_ext._device.accesses import Access
 from numba_ext._device.atomic_ptx import ORDERS, SCOPES, Form
 from numba_ext._device.emitter import Emitter
 from numba_ext._device.intrinsics import Generator
+from numba_ext._device.messages import one_of
 from numba_ext._device.values import LONG
 from numba_ext._numba.api import Type, TypingError, Value, cgutils, types
 
@@ -22,8 +23,7 @@ _CLUSTERS_AND_BFLOAT16 = 90
 
 def _check_choice(name: str, given: object, choices: Collection[str]) -> None:
     if not isinstance(given, str) or given not in choices:
-        *others, last = map(repr, choices)
-        raise TypingError(f"'{name}' must be {', '.join(others)} or {last}, got {given!r}")
+        raise TypingError(f"'{name}' must be {one_of(map(repr, choices))}, got {given!r}")
 
 
 def check_ordering(order: object, scope: object, orders: Collection[str] = ORDERS) -> None:
@@ -53,8 +53,7 @@ class Operation:
 
     def check_dtype(self, dtype: str) -> None:
         if dtype not in self.dtypes:
-            *others, last = self.dtypes
-            raise TypingError(f"'array' must hold {', '.join(others)} or {last}, got {dtype}")
+            raise TypingError(f"'array' must hold {one_of(self.dtypes)}, got {dtype}")
 
     def typer(self, array: Type, index: Type, *rest: Type) -> tuple[Type, Generator]:
         array_checks.check_array("array", array)

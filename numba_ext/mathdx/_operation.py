@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from numba_ext._block_math.arguments import one_of
+from numba_ext._device.messages import one_of
 from numba_ext._numba.api import types
 from numba_ext.mathdx import _libmathdx
 from numba_ext.mathdx._recipe import Recipe

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from numba_ext._block_math.arguments import one_of
 from numba_ext._block_math.operation import Operand
+from numba_ext._device.messages import one_of
 from numba_ext._device.simulator import arrays, scheduler
 from numba_ext._device.simulator.shared_arrays import check_use
 from numba_ext._errors import Error, LaunchError

@@ -4,8 +4,9 @@ import contextlib
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from numba_ext._block_math.arguments import one_of, whole
+from numba_ext._block_math.arguments import whole
 from numba_ext._block_math.operation import MAX_SHARED, BlockOperation, Method, Operand
+from numba_ext._device.messages import one_of
 from numba_ext._errors import checking_limits
 from numba_ext._numba.api import IN_SIMULATOR, Type
 from numba_ext._numba.constant_type import dtype_name
