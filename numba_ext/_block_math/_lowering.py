@@ -88,12 +88,17 @@ class _Call:
         function = emit.declare(symbol, cgutils.int32_t, (each.type for each in arguments))
         # A real call would put `held` in memory, and hide which space each array is in.
         status = emit.builder.call(function, arguments, attrs=("alwaysinline", "convergent"))
-        shapes = (f"'{x.name}' of shape " + str(x.shape).replace("'", "") for x in method.operands)
-        message = f"{self._title} needs {', '.join(shapes)}".replace("None", "any")
-        message += ", and only 'held' is a local array"
         has_failed = emit.builder.icmp_signed("<", status, status.type(0))
-        emit.raise_if_debugging(has_failed, ValueError, message)
+        emit.raise_if_debugging(has_failed, ValueError, self._requirements())
         return status if method.returns_status else None
+
+    def _requirements(self) -> str:
+        """Return what the glue checks while it runs, as the message of a debug build."""
+        operands = self._method.operands
+        shapes = (f"'{x.name}' of shape " + str(x.shape).replace("'", "") for x in operands)
+        has_held = any(each.name == "held" for each in operands)
+        places = "and only 'held' is a local array" if has_held else "in global or shared memory"
+        return f"{self._title} needs {', '.join(shapes)}, {places}".replace("None", "any")
 
     def _array_fields(self, emit: Emitter, kind: Type, value: Value) -> Iterator[Value]:
         """Yield an array as the fields of common.cuh's View. A vector is one column."""
