@@ -12,6 +12,12 @@ from numba_ext.mathdx._operation import Operation, dtype_among
 # This only tunes the code, and its limit on shared memory is the highest.
 _TUNED_FOR = 900
 _COLUMNS_AT_ONCE = 8
+_FUNCTIONS = {
+    "FACTOR": ("POTRF", 1),
+    "SOLVE_ONE": ("POTRS", 1),
+    "SOLVE_MANY": ("POTRS", _COLUMNS_AT_ONCE),
+}
+"""By the glue's macros: LAPACK's name for each function, and the columns of `b` that it takes."""
 
 
 class Cholesky(Operation):
@@ -33,10 +39,11 @@ class Cholesky(Operation):
     _glue = "cholesky.cu"
 
     def __init__(self, n: int, dtype: Any, *, block_dim: int | None = None) -> None:
-        self._sizes = (whole("Cholesky", "n", n),)
+        n = whole("Cholesky", "n", n)
+        self._sizes = (n,)
         self._dtype = dtype_among("Cholesky", dtype, ("float32", "float64"))
         if block_dim is None:
-            block_dim = next(y for x, y in ((32, 32), (64, 64), (96, 128), (n, 256)) if n <= x)
+            block_dim = 32 if n <= 32 else 64 if n <= 64 else 128 if n <= 96 else 256
         self._threads = whole("Cholesky", "block_dim", block_dim, WARP, MAX_THREADS)
         self._require_room()
         _libmathdx.identity()
@@ -72,14 +79,17 @@ class Cholesky(Operation):
         }
 
     def _defines(self) -> Defines:
-        symbols = zip(("FACTOR", "SOLVE_ONE", "SOLVE_MANY"), self._recipe(0), strict=True)
+        symbols = {macro: self._symbol(*each) for macro, each in _FUNCTIONS.items()}
         sizes: Defines = {"N": self._sizes[0], "STRIDE": self._stride, "MANY": _COLUMNS_AT_ONCE}
-        return {**sizes, **dict(symbols)}
+        return {**sizes, **symbols}
+
+    def _symbol(self, function: str, columns: int) -> str:
+        return f"__nx_{self._label}_{function}{columns}"
 
     def _recipe(self, capability: int) -> dict[str, Operators]:
         (n,) = self._sizes
         return {
-            f"__nx_{self._label}_{function}{columns}": {
+            self._symbol(function, columns): {
                 "API": "CusolverdxApi.SMEM",
                 "EXECUTION": "CommondxExecution.BLOCK",
                 "FUNCTION": f"CusolverdxFunction.{function}",
@@ -92,7 +102,7 @@ class Cholesky(Operation):
                 "LEADING_DIMENSION": [self._stride] * 2,
                 "BLOCK_DIM": [self._threads, 1, 1],
             }
-            for function, columns in (("POTRF", 1), ("POTRS", 1), ("POTRS", _COLUMNS_AT_ONCE))
+            for function, columns in _FUNCTIONS.values()
         }
 
     def _generate(self, capability: int) -> tuple[bytes, Defines]:

@@ -16,6 +16,8 @@ from numba_ext.mathdx._operation import Operation, dtype_among
 # This only chooses among implementations, all of which run on any GPU. It has the most sizes.
 _TUNED_FOR = 900
 _BEST_HELD = 16
+_DIRECTIONS = ("FORWARD", "INVERSE")
+"""cuFFTDx's names, which are also the glue's macros."""
 
 
 class _Variant(NamedTuple):
@@ -122,16 +124,18 @@ class FFT(Operation):
         }
 
     def _defines(self) -> Defines:
-        forward, inverse = self._recipe(0)
         sizes: Defines = {"SIZE": self._sizes[0], "HELD": self.elements_per_thread}
-        return {**sizes, "FORWARD": forward, "INVERSE": inverse}
+        return {**sizes, **{direction: self._symbol(direction) for direction in _DIRECTIONS}}
+
+    def _symbol(self, direction: str) -> str:
+        return f"__nx_{self._label}_{direction}"
 
     def _recipe(self, capability: int) -> dict[str, Operators]:
         return {
-            f"__nx_{self._label}_{direction}": _operators(
+            self._symbol(direction): _operators(
                 self._sizes[0], self._dtype, direction, self.elements_per_thread
             )
-            for direction in ("FORWARD", "INVERSE")
+            for direction in _DIRECTIONS
         }
 
     def _generate(self, capability: int) -> tuple[bytes, Defines]:
@@ -182,7 +186,7 @@ def _variant(size: int, dtype: np.dtype, held: int) -> _Variant | None:
     """
     api = _libmathdx.bindings()
     traits, layouts, scratch = api.CufftdxTraitType, set(), 0
-    for direction in ("FORWARD", "INVERSE"):
+    for direction in _DIRECTIONS:
         with _descriptors.descriptor("cufftdx", _operators(size, dtype, direction, held)) as handle:
             trait, block = functools.partial(api.cufftdx_get_trait_int64, handle), np.zeros(3, int)
             try:

@@ -19,6 +19,7 @@ from numba_ext.mathdx._recipe import Recipe
 
 _GLUE = Path(__file__).with_name("glue")
 _NOTHING = Piece.of("<nothing>", "ptx", "sm_75", b".version 8.0\n.target sm_75\n.address_size 64\n")
+"""What a link without LTO takes of libmathdx's own code, since the glue's PTX holds that."""
 
 
 def symbol_of(operation: Recipe, method: str) -> str:
