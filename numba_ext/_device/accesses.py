@@ -14,8 +14,7 @@ from numba_ext._device.values import BIT, WORD
 from numba_ext._numba.api import Value, cgutils
 from numba_ext._numba.llvm_modules import SHARED_SPACE
 
-GLOBAL_SPACE = 1
-_SPACES = {"global": GLOBAL_SPACE, "shared": SHARED_SPACE}
+_SPACES = {"global": 1, "shared": SHARED_SPACE}
 _LETTERS = {"i16": "h", "i32": "r", "i64": "l", "float": "f", "double": "d"}
 _COMMENT = re.compile(r" // numba_ext: (\w+)$")
 
@@ -75,7 +74,7 @@ def in_space(emit: Emitter, space: str, address: Value) -> Value:
     return emit.builder.addrspacecast(generic, cgutils.int8_t.as_pointer(_SPACES[space]))
 
 
-def low_bits(emit: Emitter, address: Value) -> Value:
+def low_byte(emit: Emitter, address: Value) -> Value:
     """Return enough of an address to tell its alignment, and too little to count as a pointer."""
     return emit.builder.zext(emit.builder.ptrtoint(address, cgutils.int8_t), WORD)
 

@@ -74,7 +74,7 @@ class _Copy:
         emit, builder, size = self._emit, self._emit.builder, LONG(self._item_size)
         steps, tests = list[Value](), list[Value]()
         for each in self._source, self._target:
-            steps += builder.zext(accesses.low_bits(emit, each.data), LONG), each.row_stride
+            steps += builder.zext(accesses.low_byte(emit, each.data), LONG), each.row_stride
             if width > self._item_size:
                 tests.append(builder.icmp_signed("==", each.column_stride, size))
             else:

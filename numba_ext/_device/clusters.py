@@ -38,15 +38,15 @@ def _emit_sync(emit: Emitter) -> None:
             emit.barrier()
 
 
-def type_map_shared(array: Type, block: Type) -> _Typed:
+def type_map_shared(array: Type, rank: Type) -> _Typed:
     if not isinstance(array, types.Array):
         raise TypingError(f"'array' must be an array in shared memory, got {array}")
-    values.check_integer("rank", block)
+    values.check_integer("rank", rank)
 
     def generate(emit: Emitter, own: Value, number: Value) -> Value:
         view = emit.context.make_array(array)(emit.context, emit.builder, own)
         address = emit.builder.ptrtoint(view.data, values.LONG)
-        owner = values.low_word(emit, block, number)
+        owner = values.low_word(emit, rank, number)
         mapped = emit.either(
             emit.architecture_at_least(_FIRST_ARCHITECTURE),
             lambda: emit.asm("mapa.u64 $0, $1, $2;", "=l,l,r", values.LONG, address, owner),

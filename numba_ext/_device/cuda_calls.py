@@ -4,7 +4,7 @@ A call that numba-cuda can compile is left to it. Masks are int32, as its own ar
 """
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from numba_ext._device import shuffles, values, votes
@@ -42,7 +42,7 @@ def _is_inexact(numba_type: Type) -> bool:
     return is_real(numba_type) or isinstance(numba_type, types.Complex)
 
 
-def _shuffle(shuffle: Any, mask: Type, value: Type, operand: Type) -> Typed:
+def _shuffle(shuffle: shuffles.Shuffle, mask: Type, value: Type, operand: Type) -> Typed:
     if value in _SHUFFLED_BY_NUMBA and _fills_a_word(mask) and _fills_a_word(operand):
         return None
     result, exchange = shuffle.typer(value, operand, mask, types.int32)
@@ -54,7 +54,7 @@ def _shuffle(shuffle: Any, mask: Type, value: Type, operand: Type) -> Typed:
     return result, generate
 
 
-def _with_int32_mask(vote: Any, mask: Type, operand: Type) -> Typed:
+def _with_int32_mask(vote: votes.Vote, mask: Type, operand: Type) -> Typed:
     result, ask = vote.typer(operand, mask)
 
     def generate(emit: Emitter, lanes: Value, value: Value) -> Value:
@@ -64,7 +64,7 @@ def _with_int32_mask(vote: Any, mask: Type, operand: Type) -> Typed:
     return result if result == types.boolean else types.int32, generate
 
 
-def _vote(vote: Any, mask: Type, predicate: Type) -> Typed:
+def _vote(vote: votes.Vote, mask: Type, predicate: Type) -> Typed:
     if isinstance(mask, types.Integer) and (mask.bitwidth < 32 or _is_inexact(predicate)):
         return _with_int32_mask(vote, mask, predicate)
     return None
@@ -102,7 +102,7 @@ def _barrier(reduction: str, predicate: Type) -> Typed:
     return types.int32, generate
 
 
-_TYPERS: dict[str, Any] = {
+_TYPERS: dict[str, Callable[..., Typed]] = {
     "shfl_sync": functools.partial(_shuffle, shuffles.INDEXED),
     "shfl_up_sync": functools.partial(_shuffle, shuffles.UP),
     "shfl_down_sync": functools.partial(_shuffle, shuffles.DOWN),

@@ -35,6 +35,12 @@ def _register_for(numba_type: Type) -> tuple[str, ir.Type]:
     raise TypeError(f"inline_ptx: {numba_type} does not fit a PTX register")
 
 
+def _results_of(returns: Type) -> list[Type]:
+    if isinstance(returns, types.BaseTuple):
+        return list(returns)
+    return [] if returns == types.void else [returns]
+
+
 def _move(emit: Emitter, value: Value, numba_type: Type, wanted: ir.Type) -> Value:
     """Convert a value to the type of its register, or back."""
     if isinstance(value.type, ir.PointerType):
@@ -74,10 +80,7 @@ class InlinePtx:
             raise TypeError(f"inline_ptx: simulate must be callable, got {simulate!r}")
         self._template, self._simulate = template, simulate
         self._arguments, self._returns = fixed_calls.parse_prototype("inline_ptx", signature)
-        is_tuple = isinstance(self._returns, types.BaseTuple)
-        self._results = (
-            [*self._returns] if is_tuple else [self._returns] * (self._returns != types.void)
-        )
+        self._results = _results_of(self._returns)
         self._outputs = [_register_for(each) for each in self._results]
         self._inputs = [_register_for(each) for each in self._arguments]
         self._text = _translate(template, len(self._outputs) + len(self._inputs))

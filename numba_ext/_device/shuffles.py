@@ -16,7 +16,7 @@ from numba_ext._numba.api import Type, Value
 
 
 @dataclass(frozen=True)
-class _Shuffle:
+class Shuffle:
     name: str
     operand: str
     nvvm_mode: int
@@ -72,12 +72,12 @@ class _Shuffle:
         return lane_values.undefined_like(value, origin)
 
 
-INDEXED = _Shuffle("warp.shfl", "lane", 0, lambda lane, n, w: lane - lane % w + n % w)
-UP = _Shuffle("warp.shfl_up", "delta", 1, lambda lane, n, w: lane - n if lane % w >= n else lane)
-DOWN = _Shuffle(
+INDEXED = Shuffle("warp.shfl", "lane", 0, lambda lane, n, w: lane - lane % w + n % w)
+UP = Shuffle("warp.shfl_up", "delta", 1, lambda lane, n, w: lane - n if lane % w >= n else lane)
+DOWN = Shuffle(
     "warp.shfl_down", "delta", 2, lambda lane, n, w: lane + n if lane % w + n < w else lane
 )
-XOR = _Shuffle(
+XOR = Shuffle(
     "warp.shfl_xor",
     "lane_mask",
     3,
@@ -85,7 +85,7 @@ XOR = _Shuffle(
 )
 
 
-def _callable(shuffle: _Shuffle) -> Callable[..., Any]:
+def _callable(shuffle: Shuffle) -> Callable[..., Any]:
     @on_device(shuffle.typer, shuffle.name)
     def call(value: Any, operand: int, mask: int = FULL_MASK, width: int = 32) -> Any:
         return shuffle.simulate(value, operand, mask, width)

@@ -61,7 +61,7 @@ class _Run:
         emit, builder = self._emit, self._emit.builder
         # From its two terms, NVVM sees that runs which are whole vectors apart share one test.
         offset = builder.mul(builder.trunc(self._index, WORD), WORD(self.item_size))
-        address = builder.add(accesses.low_bits(emit, self._data), offset)
+        address = builder.add(accesses.low_byte(emit, self._data), offset)
         tests = [
             accesses.is_multiple(emit, address, width),
             builder.icmp_signed(">=", self._index, LONG(0)),
@@ -76,7 +76,7 @@ class _Run:
             return BIT(0)
         emit, builder, size = self._emit, self._emit.builder, WORD(self.item_size)
         ends = (builder.mul(builder.trunc(x, WORD), size) for x in (self._index, self._size))
-        bits = functools.reduce(builder.or_, ends, accesses.low_bits(emit, self._data))
+        bits = functools.reduce(builder.or_, ends, accesses.low_byte(emit, self._data))
         is_adjacent = builder.icmp_signed("==", self._stride, LONG(self.item_size))
         return builder.and_(is_known_multiple(emit, bits, width), is_adjacent)
 

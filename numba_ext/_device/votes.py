@@ -89,7 +89,7 @@ def _all(truths: dict[int, bool]) -> bool:
     return all(truths.values())
 
 
-class _Vote(NamedTuple):
+class Vote(NamedTuple):
     name: str
     typer: Typer
     gather: Callable[[str, Any, Any], dict[int, bool]]
@@ -100,12 +100,12 @@ class _Vote(NamedTuple):
         return self.decide(self.gather(self.name, value, mask))
 
 
-ALL = _Vote("warp.all", _vote(_ALL), _poll, _all)
-ANY = _Vote("warp.any", _vote(_ANY), _poll, lambda truths: any(truths.values()))
-EQ = _Vote("warp.eq", _vote(_EQ), _poll, _is_unanimous)
-BALLOT = _Vote("warp.ballot", _vote(_BALLOT), _poll, _as_mask)
-MATCH_ANY = _Vote("warp.match_any", _match(wants_all=False), _agreeing, _as_mask)
-MATCH_ALL = _Vote("warp.match_all", _match(wants_all=True), _agreeing, _all)
+ALL = Vote("warp.all", _vote(_ALL), _poll, _all)
+ANY = Vote("warp.any", _vote(_ANY), _poll, lambda truths: any(truths.values()))
+EQ = Vote("warp.eq", _vote(_EQ), _poll, _is_unanimous)
+BALLOT = Vote("warp.ballot", _vote(_BALLOT), _poll, _as_mask)
+MATCH_ANY = Vote("warp.match_any", _match(wants_all=False), _agreeing, _as_mask)
+MATCH_ALL = Vote("warp.match_all", _match(wants_all=True), _agreeing, _all)
 
 
 @on_device(BALLOT.typer, BALLOT.name)

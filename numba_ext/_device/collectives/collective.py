@@ -99,16 +99,19 @@ class Collective:
         return self.algorithm(value, op, *given.values())
 
 
+def _keeps_fractions(number: Any, like: Any) -> bool:
+    return lane_values.generality(number) <= lane_values.generality(like)
+
+
 def _simulate_initial(name: str, initial: Any, value: Any) -> Any:
+    """Return `initial` in the type of `value`, or raise as `Collective._check_initial` does."""
     lane_values.check_value(name, "initial", initial)
     if isinstance(value, tuple):
         items = initial if isinstance(initial, tuple) else (initial,) * len(value)
         if len(items) == len(value):
             pairs = zip(items, value, strict=True)
             return tuple_like(value, (_simulate_initial(name, *pair) for pair in pairs))
-    elif not isinstance(initial, tuple) and lane_values.generality(
-        initial
-    ) <= lane_values.generality(value):
+    elif not isinstance(initial, tuple) and _keeps_fractions(initial, value):
         converted = lane_values.convert(initial, value)
         if not isinstance(value, np.integer) or type(initial) is not int or converted == initial:
             return converted
