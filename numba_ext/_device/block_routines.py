@@ -1,8 +1,8 @@
-"""Routines that a whole block calls, and giving their kernel one block size and scratch area.
+"""What only a finished kernel can settle, since a device function is compiled once for all callers.
 
-A device function is compiled once for all its callers, so only the finished kernel can settle
-these. Our pipeline has a pass for it, and plain kernels get there through a patch. So does
-code that takes any block, but must be written for the largest.
+A `BlockRoutine`, from `mathdx` or `mma`, needs the kernel to have one block size and a scratch
+area. A `LateFunction`, as `block.sort` is, takes any block, but its code depends on the largest.
+Our pipeline has a pass for both, and plain kernels get there through a patch.
 """
 
 from collections.abc import Iterable, Sequence
@@ -40,6 +40,7 @@ class BlockRoutine:
     feature: str
     """The public module that it is from."""
     owner: str
+    """What messages call the object that it belongs to."""
     threads: int
     scratch_bytes: int
     """The shared memory it needs. All routines share it, so none can rely on what it left there."""

@@ -42,6 +42,7 @@ def _count_below(emit: Emitter, word: Value) -> Value:
 
 
 def low_bits(function: str, mask: Any) -> int:
+    """Return the low 32 bits of a mask that `function` was given in the simulator."""
     return lane_values.integer(function, "mask", mask) & FULL_MASK
 
 
@@ -52,6 +53,7 @@ type_rank = _reading_mask(_count_below)
 
 @on_device(_reading_mask(_highest))
 def last(mask: int) -> int:
+    """The highest lane in `mask`, or -1 if there is none."""
     return (int(mask) & FULL_MASK).bit_length() - 1
 
 

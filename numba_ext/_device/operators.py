@@ -137,6 +137,7 @@ def _pick_in_order(emit: Emitter, name: str, kind: Type, left: Value, right: Val
 
 
 def is_ordered_pick(op: Type, value: Type) -> bool:
+    """Answer `is_pick` from the arguments' types, while compiling."""
     return builtin_name(op) in EXTREMES and values.children(value) is not None
 
 
@@ -160,6 +161,7 @@ def _type_combine(op: Type, value: Type, _: Type) -> tuple[Type, Generator]:
 
 @on_device(_type_combine)
 def combine(op: Callable[[T, T], Any], left: T, right: T) -> T:
+    """Return ``op(left, right)`` in the operands' type."""
     name = _BUILTINS.get(op)
     with np.errstate(all="ignore"):
         if name in EXTREMES:

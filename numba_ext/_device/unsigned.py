@@ -1,7 +1,8 @@
 """`Unsigned`: an LLVM integer with Python's operators, for code that is written only once.
 
 The simulator runs such code on Python's ints. On the device, running it emits its instructions,
-with every Python loop unrolled. The two agree as long as no result is negative or overflows.
+with every Python loop unrolled. The two agree as long as every number that is compared, divided,
+shifted right or stored is neither negative nor too wide.
 """
 
 from collections.abc import Callable

@@ -13,6 +13,7 @@ BIT, HALF, WORD, LONG = (ir.IntType(bits) for bits in (1, 16, 32, 64))
 FLOAT = ir.FloatType()
 WIDTHS = (1, 2, 4, 8, 16, 32)
 VALUES = "a number or a tuple of numbers"
+"""How messages describe what `check_value` takes."""
 
 Part = tuple[Type, Value]
 """A bool, an integer or a real number."""
@@ -27,6 +28,7 @@ def plain(numba_type: Type) -> Type:
 
 
 def children(numba_type: Type) -> list[Type] | None:
+    """Return the types of a tuple's items or a complex number's halves, or None for a `Part`."""
     if isinstance(numba_type, types.Complex):
         return [numba_type.underlying_float] * 2
     return list(numba_type) if isinstance(numba_type, types.BaseTuple) else None
@@ -38,6 +40,7 @@ def part_types(numba_type: Type) -> list[Type]:
 
 
 def check_value(name: str, numba_type: Type) -> Type:
+    """Return the type without literals. Raise TypingError unless it can cross lanes."""
     numba_type = plain(numba_type)
     parts = part_types(numba_type)
     if not parts or not all(

@@ -20,7 +20,7 @@ _FACTORS = ("float16", "bfloat16")
 _RESULTS = (*_FACTORS, "float32", "float64")
 _USUAL_BLOCK = 256
 _STAGES_BY_SIZE = {64 + 64: 2, 64 + 128: 3, 128 + 128: 3}
-"""Small tiles hide their loads behind other blocks' work, and so leave room for those."""
+"""By m + n. Small tiles hide their loads behind other blocks' work, and leave room for those."""
 _USUAL_STAGES = 4
 
 
@@ -111,6 +111,7 @@ class Tile(BlockOperation):
     def _code(self, method: str, dtypes: Sequence[str]) -> "tuple[str, list[Content]]":
         from numba_ext.mma._on_device import code_of
 
+        # The second array is `b` or `c`: the one whose dtype the glue is compiled for.
         return code_of(self, method, dtypes[1])
 
     def _intrinsics(self) -> dict[str, Type]:

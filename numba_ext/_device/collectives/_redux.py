@@ -110,6 +110,7 @@ def _type_redux(op: Type, value: Type, mask: Type, _: Type) -> tuple[Type, Gener
 
 @on_device(_type_has_redux)
 def has_redux(op: Any, value: Any) -> bool:
+    """Whether this GPU can use `redux` for `op` on such a value."""
     return False
 
 

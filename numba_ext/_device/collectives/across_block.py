@@ -36,6 +36,7 @@ _RAKE_SLOTS = _RAKED + 4
 
 
 def read_thread(emit: Emitter, afresh: bool = False) -> Value:
+    """Return the caller's index in its block, with x fastest. See `_thread_afresh`."""
     z, y = emit.special_register("tid.z"), emit.special_register("tid.y")
     x = emit.asm("mov.u32 $0, %tid.x;", "=r", WORD) if afresh else emit.special_register("tid.x")
     row = emit.builder.add(emit.builder.mul(z, emit.special_register("ntid.y")), y)
@@ -44,6 +45,7 @@ def read_thread(emit: Emitter, afresh: bool = False) -> Value:
 
 
 def read_size(emit: Emitter) -> Value:
+    """Return the number of threads in the block."""
     x, y, z = (emit.special_register(f"ntid.{axis}") for axis in "xyz")
     size = emit.builder.mul(emit.builder.mul(x, y), z)
     # With the low bits cleared, NVVM drops the code for a short warp.

@@ -128,10 +128,8 @@ class Merger:
         )
         is_first_run, pitch = own < pair.middle, layout.pitch
         mirrored = pair.middle + pair.end - own - _WORD + (layout.rows - 1) * pitch
-        top, stride = (
-            select(is_first_run, own, mirrored),
-            select(is_first_run, pitch, own * 0 - pitch),
-        )
+        top = select(is_first_run, own, mirrored)
+        stride = select(is_first_run, pitch, own * 0 - pitch)  # One choice must be an `Unsigned`.
         targets = [(top + stride * row, 0) for row in range(layout.rows)]
         self._store(items, 0, targets)
         sources = [(column, row * pitch) for row, column in enumerate(self._share(pair, run))]

@@ -22,7 +22,7 @@ class DeviceThread:
         self._emit, self._builder, self._scratch = emit, emit.builder, scratch
         self.index = resized(self._unsigned(read_thread(emit)), 32)
         self.block_size = resized(self._unsigned(read_size(emit)), 32)
-        # No block has 1,024 layers, but the compilers do not see that through the assembly.
+        # A one for `_move_if` that the compilers cannot fold: a block has 1 to 64 layers along z.
         layers = emit.asm("mov.u32 $0, %ntid.z;", "=r", WORD, pure=True)
         self._one = (self._unsigned(layers) + 1023 >> 10).value
 

@@ -40,7 +40,10 @@ def _type_keep(value: Type, *_: Type) -> tuple[Type, Generator]:
 
 @on_device(_type_keep)
 def _keep(own: Any, other: Any, first: bool, descending: bool) -> Any:
-    """Return the first or the second of two ranks or tuples. In a tie, a lane keeps its own."""
+    """Return the first or the second of two ranks or tuples. In a tie, a lane keeps its own.
+
+    `descending` is only for tuples: a rank has the direction in it already.
+    """
     pair = (own, other) if first else (other, own)
     return other if operators.simulate_takes_right("max" if descending else "min", *pair) else own
 
