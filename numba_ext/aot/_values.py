@@ -63,7 +63,7 @@ def _value(numba_type: Type, fields: Iterator[_abi.Field]) -> Value:
     if isinstance(numba_type, types.Array):
         if isinstance(numba_type.dtype, types.EnumMember):
             numba_type = numba_type.copy(dtype=numba_type.dtype.dtype)
-        item_size(numba_type.dtype)
+        item_size(numba_type.dtype)  # Raises TypeError for items that C cannot hold.
         return Value("array", numba_type.dtype, own, (), numba_type)
     if isinstance(numba_type, types.Record):
         return Value("pointer", numba_type, own)
@@ -103,10 +103,12 @@ def item_size(numba_type: Type) -> tuple[int, int]:
         return 1, 1
     if isinstance(numba_type, types.Complex):
         return numba_type.bitwidth // 8, numba_type.bitwidth // 16
+    if isinstance(numba_type, types.NestedArray):
+        size, alignment = item_size(numba_type.dtype)
+        return size * numba_type.nitems, alignment
     if isinstance(numba_type, types.Record):
         # A kernel can use only those fields that are aligned.
-        fields = numba_type.fields.values()
-        alignments = (item_size(getattr(each.type, "dtype", each.type))[1] for each in fields)
+        alignments = (item_size(field)[1] for _, field in numba_type.members)
         size = numba_type.size
         return size, max((x for x in alignments if size % x == 0), default=1)
     return c_type(numba_type).size, c_type(numba_type).alignment

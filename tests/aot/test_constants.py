@@ -1,4 +1,4 @@
-"""Constants, Python floats and float8 in an export."""
+"""Constants, Python floats, float8 and nested records in an export."""
 
 import enum
 import json
@@ -9,6 +9,7 @@ import tools
 from cuda.pathfinder import find_nvidia_header_directory
 from exports import contents, manifest, pieces
 from numba.cuda import types
+from numba.cuda.np.numpy_support import from_dtype
 
 import numba_ext as nx
 
@@ -59,6 +60,19 @@ def test_float8_and_a_python_float(tmp_path):
     assert "uint8_t bits;\n} kernels_float8_e4m3fn;" in header
     x, *_, last = manifest(tmp_path)["kernels"][0]["parameters"]
     assert (x["dtype"], x["itemsize"], last["dtype"]) == ("float8_e4m3fn", 1, "float64")
+
+
+def test_an_array_of_records_that_hold_records(tmp_path):
+    def count(x):
+        x[0].count = 1
+
+    point = np.dtype([("x", "f4"), ("y", "f8")], align=True)
+    item = np.dtype([("first", point), ("rest", point, 2), ("count", "i4")], align=True)
+    nx.export({"count": (count, (from_dtype(item)[::1],))}, tmp_path, arch="sm_80")
+    require_valid_c(tmp_path)
+    (x,) = manifest(tmp_path)["kernels"][0]["parameters"]
+    assert (x["itemsize"], x["alignment"]) == (item.itemsize, item.alignment)
+    assert np.dtype(x["dtype"]["formats"][0]) == point
 
 
 def test_the_command_takes_values_in_its_signatures(tmp_path):
