@@ -12,10 +12,9 @@ import numba_ext as nx
 from numba_ext._numba.api import NumbaError
 
 
-def run(kernels: list[str], signatures: list[str], arch: list[str] | None, **to: str) -> int:
-    # --arch takes all the words that follow it.
-    kernels = [*kernels, *(word for word in arch or () if ":" in word)]
-    arch = arch and [each for word in arch if ":" not in word for each in word.split(",") if each]
+def run(
+    kernels: list[str], signatures: list[str], arch: list[str] | None, name: str, output: str
+) -> int:
     if len(signatures) not in (0, 1, len(kernels)):
         raise nx.Error(
             f"there are {len(kernels)} kernels and {len(signatures)} signatures. "
@@ -24,19 +23,20 @@ def run(kernels: list[str], signatures: list[str], arch: list[str] | None, **to:
     nx.install()  # cuda.jit needs a GPU to define a kernel that has a signature.
     chosen: dict[str, Any] = {}
     for number, text in enumerate(kernels):
-        name, kernel = _find(text)
-        if name in chosen:
-            raise nx.Error(f"two kernels are called {name}. Name one, as in other={text}")
-        chosen[name] = (kernel, signatures[number % len(signatures)]) if signatures else kernel
+        entry, kernel = _find(text)
+        if entry in chosen:
+            raise nx.Error(f"two kernels are called {entry}. Name one, as in other={text}")
+        chosen[entry] = (kernel, signatures[number % len(signatures)]) if signatures else kernel
     try:
-        nx.export(chosen, to["output"], to["name"], arch)
+        nx.export(chosen, output, name, arch)
     except (NumbaError, NotImplementedError, TypeError, ValueError) as error:
         raise nx.Error("\n".join([*getattr(error, "__notes__", ()), str(error)])) from None
-    print(f"exported {', '.join(chosen)} to {os.path.join(to['output'], to['name'])}.h")
+    print(f"exported {', '.join(chosen)} to {os.path.join(output, name)}.h")
     return 0
 
 
 def _find(text: str) -> tuple[str, Any]:
+    """Return the name and the kernel that ``[NAME=]MODULE:KERNEL`` gives."""
     place, _, path = text.rpartition(":")
     name, is_named, rest = place.partition("=")
     if is_named and name.isidentifier():

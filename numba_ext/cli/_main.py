@@ -5,6 +5,7 @@ import importlib
 import os
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 import numba_ext
 
@@ -20,10 +21,21 @@ _DEBUG_USAGE = """%(prog)s [cuda-gdb options] (script.py | -m module) [arguments
        %(prog)s --extension    (print the file that cuda-gdb loads)"""
 
 
+class _Architectures(argparse.Action):
+    """--arch takes all the words that follow it. Any kernels among them keep their order."""
+
+    def __call__(self, parser: Any, options: Any, words: Any, option_string: Any = None) -> None:
+        names = (name for word in words if ":" not in word for name in word.split(","))
+        options.arch = [*(options.arch or ()), *filter(None, names)]
+        options.kernels = [*options.kernels, *(word for word in words if ":" in word)]
+
+
 def _add_export_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "kernels",
+        action="extend",
         nargs="*",
+        default=[],
         metavar="[NAME=]MODULE:KERNEL",
         help="MODULE is a module's name or a file's path; NAME is the entry's, by default KERNEL",
     )
@@ -37,7 +49,7 @@ def _add_export_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--arch",
-        action="extend",
+        action=_Architectures,
         nargs="+",
         help="such as sm_80, or compute_80 for PTX alone; by default every major architecture",
     )

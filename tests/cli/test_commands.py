@@ -5,6 +5,7 @@ import sys
 import pytest
 import tools
 from device_code import built
+from exports import manifest
 
 from numba_ext.cli._main import main
 
@@ -57,6 +58,15 @@ def test_a_build_with_no_c_compiler_uses_the_python_path(tmp_path):
     assert (tmp_path / "site" / "numba_ext" / "py.typed").exists()
     output = tools.run(*COMMAND, "info", PYTHONPATH=str(tmp_path / "site"))
     assert "Python: the native packer was not built" in output
+
+
+def test_export_pairs_signatures_with_kernels_in_the_order_given(tmp_path):
+    (tmp_path / "pair.py").write_text("def first(x): pass\ndef second(x): pass\n")
+    signatures = "--signature=void(int8)", "--signature=void(float64)"
+    words = "--arch", "compute_80", "pair.py:first", "-o.", "pair.py:second"
+    tools.run(*COMMAND, "export", *signatures, *words, cwd=tmp_path)
+    found = {x["name"]: x["parameters"][0]["dtype"] for x in manifest(tmp_path)["kernels"]}
+    assert found == {"first": "int8", "second": "float64"}
 
 
 INSPECTED = """
