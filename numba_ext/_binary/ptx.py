@@ -9,8 +9,9 @@ from typing import Literal, NamedTuple
 from numba_ext._binary.source_text import without_comments
 
 _NAME = r"[A-Za-z_$%][\w$]*"
-_VERSION = re.compile(r"^[^/\n]*?\.version\s+(\d+)\.(\d+)", re.MULTILINE)
-_TARGET = re.compile(r"^[^/\n]*?\.target\s+(?:sm|compute)(_\d+[af]?)", re.MULTILINE)
+_COMMENT = r"//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)"
+_VERSION = r"\.version\s+(\d+)\.(\d+)"
+_TARGET = r"\.target\s+(?:sm|compute)(_\d+[af]?)"
 _OPENING = r"\.version\s+\d+\.\d+|\.target\s+\w+(?:\s*,\s*\w+)*|\.address_size\s+\d+"
 _HEADER = re.compile(rf'{_OPENING}|\.file\s+(?P<number>\d+)\s+"(?P<path>[^"\n]*)"(?:\s*,\s*\w+)*')
 _FILE_NUMBER = re.compile(r"(\.loc\s+|\binlined_at\s+)(\d+)")
@@ -92,13 +93,13 @@ class Ptx:
 
     @property
     def version(self) -> tuple[int, int] | None:
-        found = _VERSION.search(self.text) or _VERSION.search(self._code)
+        found = self._first(_VERSION)
         return (int(found[1]), int(found[2])) if found else None
 
     @property
     def target(self) -> str | None:
         """Its architecture, such as "sm_90a"."""
-        found = _TARGET.search(self.text)
+        found = self._first(_TARGET)
         return f"sm{found[1]}" if found else None
 
     @property
@@ -110,6 +111,11 @@ class Ptx:
     def statements(self) -> list[Statement]:
         """Its top-level statements, less its header, its files and the tables of a debug build."""
         return list(filter(None, map(_classified, _split(_HEADER.sub("", self._code)))))
+
+    def _first(self, directive: str) -> re.Match[str] | None:
+        """Find a directive outside comments. Unlike `_code`, this reads no further than that."""
+        matches = re.finditer(f"{_COMMENT}|{directive}", self.text)
+        return next((found for found in matches if found[1]), None)
 
     @functools.cached_property
     def _code(self) -> str:

@@ -117,6 +117,19 @@ def test_a_fatbins_best_entry_runs(entries, lto, chosen):
     assert out[0] == 32 * chosen
 
 
+@pytest.mark.parametrize(
+    "opening",
+    [
+        "/*\n.target sm_90\n*/\n.version 8.0\n.target sm_80",
+        ".version 8.0 // .target sm_90\n/* Ampere */ .target sm_80",
+        ".version 8.0\n.target sm_80, texmode_independent",
+    ],
+)
+def test_the_architecture_of_ptx_is_read_past_comments(opening):
+    library = nx.Library.from_source(f"{opening}\n.address_size 64\n")
+    assert library.architectures == ("sm_80",)
+
+
 def test_architectures_and_the_latest_lto_entry():
     library = marked("lto_75 lto_80 sm_90a compute_86 lto_100")
     assert library.architectures == ("sm_75", "sm_80", "sm_86", "sm_90a", "sm_100")
