@@ -15,7 +15,7 @@ class Slot:
     is_float: bool | None = None
     alignment: int | None = None
     target: "Slot | None" = None
-    """The number that a pointer points at. A byte is not recorded, as it stands for anything."""
+    """The number that a pointer points at. None for bytes, which may stand for any type."""
 
     def __str__(self) -> str:
         if self.target and self.target.size:
@@ -47,6 +47,11 @@ class Symbol:
     prototype: Prototype | None = None
     body: object = None
     """What a weak symbol's definition is compared by. Equal bodies mean that either will do."""
+
+    @property
+    def is_defined(self) -> bool:
+        """False if its module only refers to it, and so needs another to define it."""
+        return self.binding != "undefined"
 
 
 Symbols = dict[str, Symbol]

@@ -20,8 +20,7 @@ from numba_ext.compiler.pipeline import Build
 from numba_ext.linking import diagnosis
 from numba_ext.linking.whole_programs import as_ltoir
 
-_TURING, _BLACKWELL = 75, 12
-_OPEN = ("undefined", "weak")
+_TURING, _LAST_BLACKWELL_MAJOR = 75, 12
 
 
 class Architectures(NamedTuple):
@@ -47,7 +46,8 @@ class Architectures(NamedTuple):
     @classmethod
     def _for_every_gpu(cls) -> "Architectures":
         """Return the first of each major architecture, and PTX for the GPUs that load no cubin."""
-        gpus = [x for x in supported_capabilities() if x >= _TURING and x // 10 <= _BLACKWELL]
+        supported = supported_capabilities()
+        gpus = [x for x in supported if x >= _TURING and x // 10 <= _LAST_BLACKWELL_MAJOR]
         first = sorted({x // 10: x for x in reversed(gpus)}.values())
         choices = (for_gpu(gpu, first) for gpu in gpus)
         ptx = [f"sm_{first[-1]}", *(choice.arch for choice in choices if choice.as_ptx)]
@@ -86,7 +86,8 @@ def build_fatbin(
 
 def _whole_ptx(name: str, kernels: Sequence[ExportedKernel], arch: str) -> Piece:
     builds = {each.entry: each.build.for_arch(arch, takes_cubins=False) for each in kernels}
-    program, _ = _join_and_link(name, builds)  # The driver's own attempt would come too late.
+    # The cubin is not kept. Making it finds errors now that the driver would find only at load.
+    program, _ = _join_and_link(name, builds)
     return Piece.of(name, "ptx", arch, bytes(program.whole(arch)))
 
 
@@ -102,7 +103,7 @@ def _join_and_link(name: str, builds: dict[str, Build]) -> tuple[_joining.Progra
             return _join_and_link(name, builds)
         for build in builds.values():
             _ = build.cubin  # One kernel's own fault gets a better message this way.
-        error = diagnosis.explain(name, arch, str(failure), cubins, [])
+        error = diagnosis.explain(name, arch, str(failure), cubins)
         raise LinkError(f"{error}\nEach kernel links alone, so export them apart.") from None
 
 
@@ -116,7 +117,7 @@ def _gather(builds: dict[str, Build]) -> tuple[_joining.Program, list[Piece]]:
         texts[entry] = [_joining.with_options(text, entry, *options) for text in own]
         machine_code = [piece for piece in fixed if piece.form == "cubin"]
         found = [symbol for piece in machine_code for symbol in symbols_of(piece).values()]
-        symbols[entry] = {x.name: x for x in sorted(found, key=lambda x: x.binding != "undefined")}
+        symbols[entry] = {x.name: x for x in sorted(found, key=lambda x: x.is_defined)}
         cubins.update({piece.data: piece for piece in machine_code})
     linked = list(cubins.values())
     diagnosis.require_single_definitions(linked)
@@ -131,7 +132,8 @@ def _optimised(build: Build, fixed: Sequence[Piece]) -> Ptx:
     Left to itself, LTO would drop or hide what the kernel has in common with inputs that it
     cannot see.
     """
-    outside = {x.name for piece in fixed for x in symbols_of(piece).values() if x.binding in _OPEN}
+    symbols = (symbol for piece in fixed for symbol in symbols_of(piece).values())
+    outside = {x.name for x in symbols if x.binding in ("undefined", "weak")}
     lto = [piece for piece in build.plan.pieces if piece.is_lto]
     is_entangled = outside and any(outside & symbols_of(piece).keys() for piece in lto)
     flags = [KEEP_UNUSED] if is_entangled else []

@@ -40,12 +40,10 @@ class Program:
         for entry, group in groups.items():
             inside = {x for each in _all(group) if not each.is_external for x in each.names}
             self._taken |= {name for each in _all(group) for name in each.names} - inside
-            self._taken |= {
-                x for x, symbol in cubins[entry].items() if symbol.binding != "undefined"
-            }
+            self._taken |= {x for x, symbol in cubins[entry].items() if symbol.is_defined}
         # A cubin's reference must find the definition of the kernel that links it.
         needs = {
-            x: [s.name for s in cubins[x].values() if s.binding == "undefined"] for x in groups
+            entry: [x.name for x in cubins[entry].values() if not x.is_defined] for entry in groups
         }
         self._needed = {name for names in needs.values() for name in names}
         for entry, group in groups.items():

@@ -64,11 +64,11 @@ def run(file: str) -> int:
         if compiled.whole_programs or not all(piece.is_relocatable for piece in pieces):
             _show("warning", diagnosis.not_relocatable("this code"))
     symbols = [symbol for module in modules for symbol in _symbols(module)]
-    defined = {symbol.name for symbol in symbols if symbol.binding != "undefined"}
+    defined = {symbol.name for symbol in symbols if symbol.is_defined}
     lines = {
         (symbol.role if symbol.name in defined else "needs", _line(symbol))
         for symbol in symbols
-        if symbol.binding != "undefined" or symbol.name not in defined
+        if symbol.is_defined or symbol.name not in defined
     }
     for role, line in sorted(lines):
         _show(role, line)

@@ -27,16 +27,13 @@ def _is_exported(symbol: Symbol | None) -> bool:
     return symbol is not None and symbol.binding in ("global", "weak")
 
 
-def _is_needed(symbol: Symbol) -> bool:
-    return symbol.binding == "undefined"
-
-
 class Definitions:
     """The symbols that a link's pieces define, to check calls against.
 
-    Making one checks the pieces against each other. Of LTO-IR, only `wanted` and what it reaches is
-    looked at, unless there is cause for more. `ask_source` returns what a piece's source, if it has
-    one, says of some functions. `entry` is the name that the kernel would like.
+    Making one checks the pieces against each other. Reading LTO-IR means generating its code, so
+    only the `wanted` functions and their callees are read, unless those show signs of a conflict.
+    `ask_source` returns functions of a piece with their C++ types, if it was compiled from source.
+    `has_entry` says whether a piece defines `entry`, the kernel's own name.
     """
 
     def __init__(
@@ -62,7 +59,7 @@ class Definitions:
                 self._read(read)
             self._add(probed)
         self.has_entry = entry in self._found
-        needed = {x.name for each in read for x in symbols_of(each).values() if _is_needed(x)}
+        needed = {x.name for each in read for x in symbols_of(each).values() if not x.is_defined}
         typed = {piece: ask_source(piece, wanted | needed) for piece in pieces}
         for symbols in typed.values():
             self._retype(symbols)
@@ -73,7 +70,7 @@ class Definitions:
                 remedy = "Build both from the same declaration."
                 raise mismatch(name, self._owner(name), problem, *both, remedy)
             for name, symbol in typed[piece].items():
-                if _is_needed(symbol) and symbol.prototype:
+                if not symbol.is_defined and symbol.prototype:
                     self._warn_of_targets(name, symbol.prototype, f"declared in {piece.name}")
 
     def check_call(self, call: Call) -> Prototype | None:
@@ -93,6 +90,7 @@ class Definitions:
         return real
 
     def check_foreign_call(self, name: str, declared: ir.FunctionType) -> None:
+        """Check a call that is not a Library's, such as one from `cuda.declare_device`."""
         if real := self._prototype(name):
             used = prototypes.foreign_prototype(declared, real)
             problem = prototypes.difference(used, real)
@@ -125,11 +123,13 @@ class Definitions:
                 self._found[name] = symbol
 
     def _retype(self, symbols: Symbols) -> None:
+        """Replace definitions with these, which have C++'s types."""
         for name in symbols.keys() & self._found.keys():
             if symbols[name].binding == self._found[name].binding:
                 self._found[name] = symbols[name]
 
     def _is_doubtful(self, probed: Symbols) -> bool:
+        """Whether a probe shows signs of a wrong prototype or of a second definition."""
         both = probed.keys() & self._found.keys()
         return (
             INDIRECT_CALL in probed
@@ -140,7 +140,7 @@ class Definitions:
     def _disagreements(self, symbols: Symbols) -> Iterator[tuple[str, Prototype, Prototype, str]]:
         for name, symbol in symbols.items():
             used, real = symbol.prototype, self._prototype(name)
-            if symbol.binding != "undefined" or not (used and real):
+            if symbol.is_defined or not (used and real):
                 continue
             if problem := prototypes.difference(used, real, ignores_none=True):
                 yield name, used, real, problem

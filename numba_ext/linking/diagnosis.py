@@ -11,7 +11,6 @@ from numba_ext._binary.demangling import base_name, demangle
 from numba_ext._binary.linker import LinkerFailure
 from numba_ext._binary.pieces import Piece
 from numba_ext._binary.symbol_tables import symbols_of
-from numba_ext._binary.symbols import Symbol
 from numba_ext._errors import LinkError, past_limit
 from numba_ext._toolchain.targets import Arch
 
@@ -70,10 +69,9 @@ def _too_new(piece: Piece) -> LinkError | None:
     if toolkit is None or toolkit.version <= installed:
         return None
     return LinkError(
-        "{} comes from a newer toolkit ({}) than the installed nvJitLink ({}.{}). ".format(
-            piece.name, toolkit, *installed
-        )
-        + "Upgrade nvJitLink (the nvidia-nvjitlink package), or rebuild it with an older toolkit."
+        f"{piece.name} comes from a newer toolkit ({toolkit}) than the installed nvJitLink "
+        f"({installed[0]}.{installed[1]}). Upgrade nvJitLink (the nvidia-nvjitlink package), or "
+        "rebuild it with an older toolkit."
     )
 
 
@@ -93,10 +91,8 @@ def explain(
     inputs = ", ".join(dict.fromkeys(piece.name for piece in pieces)) or "none"
     if missing := dict.fromkeys(re.findall(_MISSING, log)):
         lines = [line for name in missing for line in _missing(title, name, inputs, pieces)]
-        remedy = (
-            'Define it as extern "C" __device__, in code built with -rdc=true, and link that.',
-        )
-        return LinkError("\n".join([*lines, *(list(notes) or remedy)]))
+        remedy = 'Define it as extern "C" __device__, in code built with -rdc=true, and link that.'
+        return LinkError("\n".join([*lines, *(list(notes) or [remedy])]))
     if re.search("bad input|Unsupported .version|OUTDATED|newer", log):
         for piece in pieces:
             if error := _too_new(piece):
@@ -114,17 +110,17 @@ def explain(
 
 
 def _missing(title: str, name: str, inputs: str, pieces: Sequence[Piece]) -> Iterator[str]:
-    users = (x.name for x in pieces if name in symbols_of(x) and not _defines(symbols_of(x)[name]))
+    users = (x.name for x in pieces if name in symbols_of(x) and not symbols_of(x)[name].is_defined)
     yield f"{next(users, title)} needs {_quoted(name)}, which no input defines (inputs: {inputs})."
-    yield from suggestions(name, pieces)
+    yield from _suggestions(name, pieces)
 
 
-def suggestions(name: str, pieces: Sequence[Piece]) -> Iterator[str]:
+def _suggestions(name: str, pieces: Sequence[Piece]) -> Iterator[str]:
     defined = [
         (piece, symbol)
         for piece in pieces
         for symbol in symbols_of(piece).values()
-        if _defines(symbol) and not symbol.name.startswith(("__nx_", "_ZN4__nx"))
+        if symbol.is_defined and not symbol.name.startswith(("__nx_", "_ZN4__nx"))
     ]
     wanted = base_name(name)
     namesakes = [(piece, symbol) for piece, symbol in defined if base_name(symbol.name) == wanted]
@@ -141,10 +137,6 @@ def suggestions(name: str, pieces: Sequence[Piece]) -> Iterator[str]:
         for similar in difflib.get_close_matches(wanted, by_base):
             piece, symbol = by_base[similar]
             yield f"Did you mean {_quoted(symbol.name)}, in {piece.name}?"
-
-
-def _defines(symbol: Symbol) -> bool:
-    return symbol.binding != "undefined"
 
 
 def _quoted(symbol: str) -> str:
