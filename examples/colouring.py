@@ -89,23 +89,19 @@ def adjacency(edges, count):
 
 def colour_and_balance(starts, adjacent):
     count = starts.size - 1
-    graph, shape = (
-        (cuda.to_device(starts), cuda.to_device(adjacent)),
-        (32 * count, 32 * WARPS_A_BLOCK),
-    )
-    colours, remaining = (
-        cuda.to_device(np.full(count, UNCOLOURED)),
-        cuda.to_device(np.array([count])),
-    )
+    graph = cuda.to_device(starts), cuda.to_device(adjacent)
+    threads, block = 32 * count, 32 * WARPS_A_BLOCK
+    colours = cuda.to_device(np.full(count, UNCOLOURED))
+    remaining = cuda.to_device(np.array([count]))
     while remaining.copy_to_host()[0]:
-        colour_ready_vertices.forall(*shape)(*graph, colours, remaining)
+        colour_ready_vertices.forall(threads, block)(*graph, colours, remaining)
     greedy = colours.copy_to_host()
 
     sizes = np.bincount(greedy)
     excess = sizes - -(-count // sizes.size)
     surplus, room = cuda.to_device(excess), cuda.to_device(-excess)
     for crowded in np.flatnonzero(excess > 0):
-        shed_vertices.forall(*shape)(*graph, colours, crowded, surplus, room)
+        shed_vertices.forall(threads, block)(*graph, colours, crowded, surplus, room)
     return greedy, colours.copy_to_host()
 
 

@@ -56,7 +56,7 @@ def main():
             texts = client.gather(client.map(build, archs, kernel=kernel))
             for arch, ptx in zip(archs, texts, strict=True):
                 assert f".target {arch}" in ptx
-                assert "0f3E000000" in ptx
+                assert "0f3E000000" in ptx  # The slope, 0.125.
             print("There is no GPU here. The workers compiled the kernel, with its C++ inlined")
 
 

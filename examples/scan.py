@@ -23,7 +23,7 @@ PAUSE_NANOSECONDS = 400
 def publish(states, sums, tile, state, total):
     if cuda.threadIdx.x == 31:
         sums[tile, state - 1] = total
-        atomic.store(states, tile, state, order="release")  # Who sees the state sees the sum.
+        atomic.store(states, tile, state, order="release")  # The sum is visible first.
 
 
 @cuda.jit(device=True)
@@ -46,7 +46,7 @@ def sum_before(states, sums, tile):
 
 @nx.jit(launch_bounds=(THREADS, 2))
 def scan(x, out, states, sums):
-    """`states` starts as zeros. It has an item for each tile, and a last that deals them out."""
+    """`states` starts as zeros: an item for each tile, and one more to count those taken."""
     # A block that takes its tile only once it runs never waits for one that has not started.
     dealt, of_warps = cuda.shared.array(1, np.int32), cuda.shared.array(WARPS, np.int32)
     if cuda.threadIdx.x == 0:
