@@ -155,7 +155,7 @@ def _piece(name: str, entry: _Entry, payload: Callable[[], bytes]) -> Piece:
         if form == "ptx":
             return data.rstrip(b"\0")
         if form == "ltoir" and not data.startswith(formats.FATBIN_MAGIC):
-            from_ltoir(name, data)
+            from_ltoir(name, data)  # Only to check its header.
         return data
 
     suffix = "a" if entry.flags & _ACCELERATED else "f" if entry.flags & _FAMILY else ""
@@ -165,8 +165,7 @@ def _piece(name: str, entry: _Entry, payload: Callable[[], bytes]) -> Piece:
 def _payload(name: str, entry: _Entry, whole: memoryview) -> bytes:
     if not entry.flags & (_LZ4 | _ZSTD):
         return bytes(whole[entry.start :])
-    if entry.unpacked_size > formats.MAX_BINARY_BYTES:
-        formats.check_size(f"an entry of {name}", entry.unpacked_size, formats.ELF_MAGIC)
+    formats.check_size(f"an entry of {name}", entry.unpacked_size, formats.ELF_MAGIC)
     if _FORMS.get(entry.kind) == "ltoir":
         header = _FATBIN_HEADER.pack(formats.FATBIN_MAGIC, 1, _FATBIN_HEADER.size, len(whole))
         # nvJitLink would pass over an entry for one model or family, though it can link the code.

@@ -43,6 +43,7 @@ def _kind_by_magic(start: bytes) -> Kind | None:
 
 
 def check_size(name: str, size: int, start: bytes) -> None:
+    """Raise LinkError if an input is too large for the kind that its first bytes show."""
     what, limit = (
         ("binary", MAX_BINARY_BYTES) if _kind_by_magic(start) else ("text", MAX_TEXT_BYTES)
     )

@@ -15,6 +15,7 @@ def ascii_name(name: str) -> str:
 
 
 def unique(names: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
+    """Add underscores to each name until it differs from those before it and from `taken`."""
     used, result = set(taken), []
     for name in names:
         while name in used:

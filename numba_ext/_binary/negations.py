@@ -1,7 +1,7 @@
 """Keeping ptxas from computing ``max(a, -b, c)`` as ``max(a, b, c)``.
 
 Before CUDA 13.4 it drops the sign when it joins two minima or maxima into a VIMNMX3, for sm_90 to
-sm_103. It does not take ``~b + 1`` for a negation, so that is safe.
+sm_103. It does not take ``~b + 1`` for a negation, so that spelling is safe.
 """
 
 import re
@@ -25,11 +25,11 @@ _IS_RESPELLED = re.compile(rb"\bnot\.b\d+ (%b), %b; .*add\.s\d+ \1, \1, 1;" % (_
 _USE = re.compile(rb"\b(min|max|setp|selp|mov|cvt)(?:\.\w+)+\s+(%b)[^,;]*,([^;]*);" % _NAME)
 _INSTRUCTION_BYTES = 16
 _VIMNMX3 = 0x0F
-"""Its first byte. In the next, bit 0 is clear, and bits 1 to 3 give a form, which is never 0."""
+"""The instruction's first byte. In the next, bit 0 is clear, and bits 1 to 3 are never all 0."""
 
 
 def respelled(ptx: bytes) -> bytes:
-    """Return it with ``~b + 1`` for each negation that a minimum or maximum may take."""
+    """Return `ptx` with ``~b + 1`` for each negation that a minimum or maximum may take."""
     if not _NEGATION.search(ptx):
         return ptx
     exposed = _candidates_in(ptx)

@@ -104,6 +104,7 @@ class Piece:
         return Toolkit((isa[0] + 4, isa[1]), or_later=True) if isa else None
 
     def serves(self, target: Arch) -> bool:
+        """Whether it is sure to link for `target`."""
         if self.arch.suffix == "a":
             return self.arch == target
         is_tied = self.form == "cubin" or self.arch.suffix == "f"
@@ -171,9 +172,10 @@ def from_ltoir(name: str, data: bytes) -> Piece:
     formats.require_bytes(name, "its header", end + 8, len(data))
     fields = {}
     while start + _LTOIR_FIELD.size <= end:
-        tag, fields[tag] = _LTOIR_FIELD.unpack_from(data, start)
+        tag, value = _LTOIR_FIELD.unpack_from(data, start)
+        fields[tag] = value
         # This value says that the real one follows, in four bytes.
-        start += 8 if fields[tag] == 0xFFFF else 4
+        start += 8 if value == 0xFFFF else 4
     if _LTOIR_ARCH not in fields:
         raise formats.damaged(name, "its header names no architecture")
     arch = Arch(fields[_LTOIR_ARCH] // 10, "a" if fields.get(_LTOIR_ACCELERATED) else "")

@@ -90,6 +90,7 @@ class CLibrary:
         return f"{start}{comma.join(named)})", f"{start}{comma.join(numbered)})"
 
     def _launch(self, kernel: ExportedKernel, member: str) -> Iterator[str]:
+        """Yield the body of a kernel's launch function."""
         size = _abi.buffer_size(kernel.parameters)
         offsets = [field.offset for each in kernel.parameters for field in each.fields]
         shape = "grid.x, grid.y, grid.z, block.x, block.y, block.z, shared_bytes, stream"
@@ -106,7 +107,7 @@ class CLibrary:
                 yield "                 CU_LAUNCH_PARAM_BUFFER_SIZE, &size, CU_LAUNCH_PARAM_END};"
             extra = "extra" if size else "NULL"
             call = f"cuLaunchKernel(handle->function.{member},\n        {shape}, NULL, {extra})"
-        yield from _meet(kernel.build.lowered.needs)
+        yield from _meet_needs(kernel.build.lowered.needs)
         for number, value in enumerate(kernel.values):
             yield from self._fill(value, f"p{number}")
         yield f"if (!handle || !handle->function.{member})"
@@ -114,6 +115,7 @@ class CLibrary:
         yield f"return {call};"
 
     def _fill(self, value: Value, name: str) -> Iterator[str]:
+        """Yield C that checks an argument and writes it to the parameter buffer."""
         if value.kind == "tuple":
             for member, item in self._types.members(value):
                 yield from self._fill(item, f"{name}.{member}")
@@ -135,7 +137,8 @@ class CLibrary:
                 yield f"words[{field.offset // 8}] = (uint64_t)({computed[part.role]});"
 
 
-def _meet(needs: LaunchNeeds) -> Iterator[str]:
+def _meet_needs(needs: LaunchNeeds) -> Iterator[str]:
+    """Yield C that checks the block's size, and adds the shared memory that the kernel reserves."""
     if needs.threads:
         yield f"if (block.x != {needs.threads} || block.y != 1 || block.z != 1)"
         yield "    return CUDA_ERROR_INVALID_VALUE;"

@@ -39,7 +39,7 @@ def export(
     name : str
         Of the files, and the prefix of every C name.
     arch : list of str, optional
-        Such as ``["sm_80", "sm_90"]``: a cubin for each, and PTX for the last and later GPUs.
+        Such as ``["sm_80", "sm_90"]``: a cubin for each, and PTX for the latest, for newer GPUs.
         ``"compute_80"`` chooses the PTX. By default, code for every GPU from Turing on.
     """
     if IN_SIMULATOR:

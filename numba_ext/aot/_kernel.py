@@ -77,7 +77,7 @@ def _taken(entry: str, owner: str) -> LinkError:
 def _with_signature(name: str, given: Any) -> tuple[Any, Any]:
     if isinstance(given, tuple | list) and len(given) == 2:
         return given[0], given[1]
-    function_of(given)
+    function_of(given)  # Raises TypeError for what is no kernel.
     if len(signatures := declared_signatures(given) or []) != 1:
         raise TypeError(f"{name} needs a signature, since its decorator does not give exactly one")
     return given, signatures[0]

@@ -102,7 +102,7 @@ def _on_gpu() -> int:
 
     ours = nx.jit(gelu_norm)
     is_right, x, out = _check(ours, 256, f"on the {cuda.get_current_device().name}")
-    nx.uninstall()
+    nx.uninstall()  # Under NUMBA_EXT_INSTALL=1, cuda.jit would be ours too.
     fast, slow = (_launch_micros(kernel, x, out) for kernel in (ours, cuda.jit(gelu_norm)))
     path = f"Python path: {WHY_UNAVAILABLE}" if WHY_UNAVAILABLE else "native path"
     _print_times("Host time for a launch", fast, slow, path)
@@ -119,7 +119,8 @@ def _without_gpu() -> int:
         nx.compile(gelu_norm, _SIGNATURE, "sm_90", lto=lto) for lto in (True, False)
     )
     before, after = (len(re.findall(r"\bcall\b[^;]*gelu", x.ptx)) for x in (separate, linked))
-    verdict = "is inlined" if before and not after else "IS NOT INLINED"
+    is_inlined = before and not after
+    verdict = "is inlined" if is_inlined else "IS NOT INLINED"
     print(f"  cubin: {len(linked.cubin):,} B")
     print(f"  gelu {verdict}: the PTX has {before} call(s) to it without LTO, and {after} with")
     found = re.findall(r"\b(?:shfl|vote|redux|match)\.[\w.]+", linked.ptx)
@@ -130,7 +131,7 @@ def _without_gpu() -> int:
     # The simulator is chosen when Numba is imported, so it needs a process of its own.
     command = [sys.executable, "-P", "-m", "numba_ext", "demo"]
     simulated = subprocess.run(command, env={**os.environ, "NUMBA_ENABLE_CUDASIM": "1"})
-    return 0 if verdict.islower() and simulated.returncode == 0 else 1
+    return 0 if is_inlined and simulated.returncode == 0 else 1
 
 
 def run() -> int:

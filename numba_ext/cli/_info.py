@@ -1,5 +1,6 @@
 """`numba-ext info`. It must work on a broken installation, which is when people run it."""
 
+import functools
 import platform
 from collections.abc import Callable
 from importlib import metadata
@@ -51,7 +52,7 @@ def _gpu(device: Device) -> str:
 def run() -> int:
     _show("Python", platform.python_version)
     for package in _PACKAGES.split():
-        _show(package, lambda package=package: metadata.version(package))  # type: ignore[misc]
+        _show(package, functools.partial(metadata.version, package))
     _show("NVRTC", lambda: _library("nvrtc", nvrtc_version()))
     _show("nvJitLink", lambda: _library("nvJitLink", nvjitlink.version()))
     _show("libNVVM", lambda: _library("nvvm"))
@@ -60,7 +61,7 @@ def run() -> int:
     _show("driver", _driver)
     devices = Device.get_all_devices() if cuda.is_available() and not IN_SIMULATOR else ()
     for device in devices:
-        _show(f"GPU {device.device_id}", lambda device=device: _gpu(device))  # type: ignore[misc]
+        _show(f"GPU {device.device_id}", functools.partial(_gpu, device))
     if not devices:
         print(f"{'GPU':16} none")
     return 0

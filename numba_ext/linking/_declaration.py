@@ -54,6 +54,8 @@ def _as_parameter(given: Type) -> Type:
 
 
 class Declaration:
+    """One function of a library. With no signature, each set of argument types has its `Call`."""
+
     def __init__(
         self, library: Linkable, name: str, signature: Any, simulate: Callable[..., Any] | None
     ) -> None:
@@ -89,13 +91,16 @@ class Declaration:
         return intrinsics.callable_type(self, self._name, parameters, self._type_call)
 
     def _type_call(self, *given: Type) -> tuple[Type, intrinsics.Generator]:
-        # This registers a type with numba-cuda, which the simulator cannot do.
+        # Importing this registers a type with numba-cuda, which the simulator cannot do.
         from numba_ext.linking.abi import marshal
 
         wanted = self._declared.arguments if self._declared else tuple(map(_as_parameter, given))
         fixed_calls.check_arguments(given, wanted)
-        copies = tuple(n for n, each in enumerate(given) if isinstance(each, marshal.RecordValue))
-        copies = tuple(n for n in copies if isinstance(wanted[n], types.Record))
+        copies = tuple(
+            index
+            for index, (have, want) in enumerate(zip(given, wanted, strict=True))
+            if isinstance(have, marshal.RecordValue) and isinstance(want, types.Record)
+        )
         call = (
             replace(self._declared, copies=copies)
             if self._declared

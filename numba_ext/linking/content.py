@@ -17,6 +17,8 @@ from numba_ext.linking.source_settings import SourceSettings, StrPath
 
 if TYPE_CHECKING:
     from numba_ext._binary.containers import Compiled
+    from numba_ext.linking.abi.calls import Call
+    from numba_ext.linking.cxx.units import Unit
 
 _NO_SETTINGS = SourceSettings()
 
@@ -35,10 +37,10 @@ class Content:
     doubts: tuple[str, ...] = ()
     """What a compile error must add about files that may have been misread."""
     is_generated: bool = False
-    """Whether a tool made it for us, so that nobody can want the variables that no kernel uses."""
-    units: list[Any] = field(default_factory=list)
+    """Whether a tool made it for us. If so, its variables that no kernel uses can be dropped."""
+    units: "list[Unit]" = field(default_factory=list)
     """What `cxx.units` has compiled from this source."""
-    declared: list[Any] = field(default_factory=list)
+    declared: "list[Call]" = field(default_factory=list)
     """The calls that have been declared with a signature."""
 
     @classmethod

@@ -1,4 +1,4 @@
-"""Holding the target that C++ is compiled for to learn a call's result while a kernel is typed."""
+"""A call with no signature is compiled while its kernel is typed. This says for which target."""
 
 import contextlib
 from collections.abc import Iterator

@@ -47,7 +47,8 @@ class Plan:
 
     `externals` are the functions that the Python code calls and does not define.
 
-    Without `takes_cubins`, it links only what a later GPU can use too. `entry` names a kernel.
+    Without `takes_cubins`, it links only what a later GPU can use too. `entry` is the kernel's
+    symbol, to look for among the pieces.
     """
 
     def __init__(
@@ -65,6 +66,7 @@ class Plan:
         """Whether the pieces have a symbol of their own with the kernel's name."""
         self.pieces: list[Piece] = []
         self.notes: list[str] = []
+        """Why an input gave less than the user may expect. A failed link's error has them."""
         write = dump.step("inputs")
         if not (inputs or externals):
             return
@@ -145,7 +147,7 @@ class Plan:
         from numba_ext.linking import crash_guard, diagnosis
 
         arch, compiled = Arch.parse(self._target.arch), content.compiled
-        forms = ("ltoir", "ptx", "cubin" * takes_cubins)
+        forms = ("ltoir", "ptx", "cubin") if takes_cubins else ("ltoir", "ptx")
         usable = ([x for x in module if x.form in forms] for module in compiled.modules)
         chosen = [best(module, arch, self._target.lto) for module in usable]
         if chosen and not any(chosen):

@@ -38,7 +38,9 @@ class SourceSettings:
     flags: tuple[str, ...] = ()
     path: str | None = None
     headers: tuple[Header, ...] = ()
+    """The headers that it *holds*: those found beside it or in `include_dirs`, read with it."""
     has_all_headers: bool = False
+    """Whether it surely reaches no other file in those folders."""
 
     @classmethod
     def create(

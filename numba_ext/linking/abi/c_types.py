@@ -70,9 +70,7 @@ def c_type(numba_type: Type) -> CType:
         return CType(2 * part.size, 2 * part.size, f"{_BRIDGE}complex<{part.description}>")
     if is_pointer(numba_type):
         target = c_type(getattr(numba_type, "dtype", types.void)).description
-        const = (
-            "" if getattr(numba_type, "mutable", True) or not _is_array(numba_type) else "const "
-        )
+        const = "const " if _is_read_only(numba_type) else ""
         return CType(8, 8, f"{_BRIDGE}pointer<{const}{target}>", "void *")
     if isinstance(numba_type, types.NestedArray):
         return _array(c_type(numba_type.dtype), math.prod(numba_type.shape))
@@ -91,8 +89,8 @@ def c_type(numba_type: Type) -> CType:
     )
 
 
-def _is_array(numba_type: Type) -> bool:
-    return isinstance(numba_type, types.Array)
+def _is_read_only(numba_type: Type) -> bool:
+    return isinstance(numba_type, types.Array) and not numba_type.mutable
 
 
 def _array(item: CType, count: int) -> CType:
@@ -104,8 +102,8 @@ def has_c_offsets(numba_type: Type) -> bool:
 
     False for a NumPy record made without align=True, where that matters.
     """
-    target = numba_type.dtype if is_pointer(numba_type) and hasattr(numba_type, "dtype") else None
-    if target is not None or isinstance(numba_type, types.NestedArray):
+    is_typed_pointer = is_pointer(numba_type) and hasattr(numba_type, "dtype")
+    if is_typed_pointer or isinstance(numba_type, types.NestedArray):
         return has_c_offsets(numba_type.dtype)
     placed = members(numba_type) or []
     if isinstance(numba_type, types.Record):
@@ -124,7 +122,7 @@ def name_of(numba_type: Type) -> str:
     if isinstance(numba_type, types.NestedArray):
         return f"{name_of(numba_type.dtype)}{list(numba_type.shape)}"
     if is_pointer(numba_type) and numba_type != types.voidptr:
-        const = "read-only " if _is_array(numba_type) and not numba_type.mutable else ""
+        const = "read-only " if _is_read_only(numba_type) else ""
         return f"{const}{name_of(numba_type.dtype)}*"
     if isinstance(numba_type, types.BaseTuple):
         return f"({', '.join(map(name_of, numba_type))})"

@@ -19,8 +19,8 @@ _MAX_DESCRIBED = 16
 
 _KEYWORDS = """alignof auto bool char class const constexpr decltype delete double else enum
     explicit extern false float if int long namespace nullptr nv_diag_suppress operator pragma
-    return short signed
-    sizeof static static_cast struct template true typename union unsigned using void volatile"""
+    return short signed sizeof static static_cast struct template true typename union unsigned
+    using void volatile"""
 _LIBRARY_WORDS = "first second imag value_type memcpy size_t"
 # Past inlined frames, cuda-gdb reads wrong values for the callers' variables.
 _INLINE = """#ifdef __CUDACC_DEBUG__
@@ -143,6 +143,8 @@ def _member_counts(numba_type: Type) -> Iterator[int]:
 
 
 def _reflection(count: int) -> str:
+    """Return C++ that finds the types and offsets in a struct of `count` members."""
+
     def each(text: str) -> str:
         return ", ".join(text.replace("#", f"__m{n}") for n in range(count))
 
@@ -159,6 +161,7 @@ template <> struct __nx::Reflect<{count}> {{
 
 
 def _wrapper(call: Call, name: str) -> str:
+    """Return a call's wrapper, and the struct through which bridge.cuh uses the name."""
     symbol, count = call.symbol, len(call.arguments)
     forward = f"{name}(static_cast<__A &&>(__a)...)"
     replacing = []

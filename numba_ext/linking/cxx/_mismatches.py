@@ -51,7 +51,7 @@ def definitions(content: Content, name: str, target: Target) -> str:
         return written
     found = _candidates(content, name, target)
     more = [f"and {len(found) - _MAX_CANDIDATES} more"] * (len(found) > _MAX_CANDIDATES)
-    return "\n           ".join([*found[:_MAX_CANDIDATES], *more]) or written
+    return source_search.NEXT_DEFINITION.join([*found[:_MAX_CANDIDATES], *more]) or written
 
 
 @functools.lru_cache(16)

@@ -73,6 +73,7 @@ def _define_struct(numba_type: Type, alignment: int | None, structs: list[str]) 
 
 
 def _fields(numba_type: Type, structs: list[str]) -> Iterator[str]:
+    # A 16-bit float has no members here, and is a struct of its bits in C++.
     items: Sequence[Type] = [item for _, item in members(numba_type) or ()] or [types.uint16]
     if isinstance(numba_type, types.Complex):
         items = [numba_type.underlying_float] * 2

@@ -1,11 +1,12 @@
 """Compiling CUDA C++ with NVRTC."""
 
+import functools
 import io
 import json
 import os
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -75,9 +76,10 @@ def compile_source(
         code, (symbols, log, earlier_place) = entry[0], json.loads(entry[1])
         log = log.replace(f"{earlier_place}(", f"{place}(")
     else:
-        code, symbols, log = _with_late_macros(
-            name, text, settings, target, dump, form, expressions
+        run = functools.partial(
+            _compile, name, target=target, dump=dump, form=form, expressions=expressions
         )
+        code, symbols, log = _with_late_macros(run, text, settings)
         # A header may have been saved while NVRTC ran.
         if key and outside == outside_headers_of(name, text, settings):
             store.write(key, [code, json.dumps([symbols, log, place]).encode()])
@@ -97,13 +99,15 @@ def outside_headers_of(
         return None
 
 
-def _with_late_macros(name: str, text: bytes, settings: SourceSettings, *rest: Any) -> _Output:
+def _with_late_macros(
+    run: Callable[[bytes, SourceSettings], _Output], text: bytes, settings: SourceSettings
+) -> _Output:
     """Compile, and if NVRTC's built-in header fails, try again with plain -D flags as #defines.
 
     A macro such as T breaks that header, unless it is defined after it.
     """
     try:
-        return _compile(name, text, settings, *rest)
+        return run(text, settings)
     except CompilerFailure as failure:
         late = [found for flag in settings.flags if (found := _PLAIN_DEFINE.fullmatch(flag))]
         if not late or "__nv_nvrtc_builtin_header.h" not in str(failure):
@@ -111,7 +115,7 @@ def _with_late_macros(name: str, text: bytes, settings: SourceSettings, *rest: A
     lines = "".join(f"#define {found[1]} {found[2] or 1}\n" for found in late)
     flags = tuple(flag for flag in settings.flags if not _PLAIN_DEFINE.fullmatch(flag))
     text = f"{lines}#line 1\n".encode() + text
-    return _compile(name, text, replace(settings, flags=flags), *rest)
+    return run(text, replace(settings, flags=flags))
 
 
 def _compile(
@@ -131,9 +135,12 @@ def _compile(
         write(f"input-{os.path.basename(name)}.cu".replace(".cu.cu", ".cu"), text)
         for number, header in enumerate(settings.headers):
             write(f"header{number}-{os.path.basename(header.path)}", header.text)
-        make = _make_ptx if form == "ptx" else _make
         try:
-            code, symbols, log = make(text, options, form, expressions)
+            code, symbols, log = (
+                _make_ptx(text, options)
+                if form == "ptx"
+                else _make(text, options, form, expressions)
+            )
         except CompilerFailure as failure:
             write("log.txt", str(failure))
             raise
@@ -178,12 +185,10 @@ def _make(text: bytes, options: ProgramOptions, form: Form, expressions: Sequenc
     return bytes(code.code), symbols, log.getvalue().strip("\0 \n")
 
 
-def _make_ptx(
-    text: bytes, options: ProgramOptions, form: Form, expressions: Sequence[str]
-) -> _Output:
+def _make_ptx(text: bytes, options: ProgramOptions) -> _Output:
     """Compile to PTX by calling NVRTC directly, since cuda.core makes no PTX without a driver.
 
-    This is for source that has compiled already.
+    The source has compiled already in another form, so its symbols and warnings are not wanted.
     """
     flags = [re.sub(rb"^(-arch=)sm", rb"\1compute", flag) for flag in options.as_bytes("nvrtc")]
     _, program = nvrtc.nvrtcCreateProgram(text, options.name.encode(), 0, [], [])

@@ -5,12 +5,23 @@ import functools
 import os
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from numba_ext._binary.demangling import base_name
 from numba_ext._binary.source_text import COMMENT_OR_STRING
 from numba_ext.linking.content import Content
 
 _SCOPE_TOKEN = re.compile(r"\bnamespace\s+([\w:]+)\s*\{|[{}]")
+
+NEXT_DEFINITION = "\n" + " " * len("  defined: ")
+"""What goes between two definitions in a message, so that they line up."""
+
+
+class _Declaration(NamedTuple):
+    file: str
+    code: str
+    position: int
+    wording: str
 
 
 def _texts(content: Content, word: str = "") -> Iterator[tuple[str, str]]:
@@ -29,8 +40,8 @@ def _code_of(text: bytes) -> str:
     return COMMENT_OR_STRING.sub(lambda found: "\n" * found[0].count("\n") or " ", text.decode())
 
 
-def _declarations(content: Content, name: str) -> Iterator[tuple[str, str, int, str]]:
-    """Yield the file, its code, the position and the wording of what seems to declare `name`."""
+def _declarations(content: Content, name: str) -> Iterator[_Declaration]:
+    """Yield whatever seems to declare `name`."""
     pattern = re.compile(rf"(?<![\w$]){re.escape(base_name(name))}(?![\w$])")
     for file, text in _texts(content, base_name(name)):
         for found in pattern.finditer(text):
@@ -42,7 +53,7 @@ def _declarations(content: Content, name: str) -> Iterator[tuple[str, str, int, 
                 and "=" not in before.rpartition("__")[2]
             ):
                 after = re.split(r"[;{]", text[found.start() :][:300])[0]
-                yield file, text, found.start(), " ".join((before + after).split())
+                yield _Declaration(file, text, found.start(), " ".join((before + after).split()))
 
 
 def definitions(content: Content, name: str) -> str:
@@ -50,7 +61,7 @@ def definitions(content: Content, name: str) -> str:
         f"{os.path.basename(file)}({text.count(chr(10), 0, position) + 1}): {wording}"
         for file, text, position, wording in _declarations(content, name)
     ]
-    return "\n           ".join(found[:8]) or "by a macro, or in a header of the toolkit"
+    return NEXT_DEFINITION.join(found[:8]) or "by a macro, or in a header of the toolkit"
 
 
 def is_kernel(content: Content, name: str) -> bool:
@@ -58,7 +69,7 @@ def is_kernel(content: Content, name: str) -> bool:
 
     NVRTC lets a template call a kernel as if it were a function.
     """
-    return {"__global__" in found[3] for found in _declarations(content, name)} == {True}
+    return {"__global__" in found.wording for found in _declarations(content, name)} == {True}
 
 
 def qualified(content: Content, name: str) -> str:

@@ -27,6 +27,8 @@ class CallError(LinkError):
 
 @dataclass(eq=False)
 class Unit:
+    """A source, compiled for one target with the wrappers of some calls."""
+
     content: Content
     target: Target
     text: bytes
