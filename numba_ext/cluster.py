@@ -15,21 +15,17 @@ __all__ = ["map_shared", "rank", "size", "sync"]
 _Array = TypeVar("_Array")
 
 
-def _require_kernel() -> None:
-    _scheduler.thread_index()  # It raises TypeError on the host.
-
-
 @_public("cluster", _clusters.type_rank)
 def rank() -> int:
     """The number of the caller's block within its cluster, with x fastest."""
-    _require_kernel()
+    _scheduler.require_kernel()
     return 0
 
 
 @_public("cluster", _clusters.type_size)
 def size() -> int:
     """How many blocks the cluster has."""
-    _require_kernel()
+    _scheduler.require_kernel()
     return 1
 
 
@@ -45,7 +41,7 @@ def map_shared(array: _Array, rank: int) -> _Array:
 
     Call `sync` before the first access, and again before that block may exit.
     """
-    _require_kernel()
+    _scheduler.require_kernel()
     if rank != 0:
         raise IndexError(f"cluster.map_shared: rank {rank} is outside a cluster of one block")
     return array

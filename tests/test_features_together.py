@@ -12,7 +12,7 @@ import numba_ext as nx
 
 SCRIPT = Path(programs.__file__)
 COMPILED, CACHED = "hits: False, misses: True", "hits: True, misses: False"
-BAD_INDEX = "in tally: index 9 is out of bounds for axis 0 of 'counts' with size 4"
+BAD_INDEX = f"in tally: index {2**63} is out of bounds for axis 0 of 'counts' with size 4"
 
 
 def at(mark):
@@ -32,7 +32,7 @@ def test_the_kernels_compile_with_no_gpu_and_know_what_they_write(debug):
     for kernel, signature, written in [
         (programs.pool, "void(f4[::1], f4[::1], 2, 'max')", "out"),
         (programs.scaled_product, f"void({'float16[:, ::1], ' * 3}0.5)", "c"),
-        (programs.tally, "void(i8[::1], i4[::1], 2)", "counts"),
+        (programs.tally, "void(u8[::1], i4[::1], 2)", "counts"),
     ]:
         report = nx.compile(kernel, signature, "sm_90a", debug=debug).report()
         assert written in (*report.writes, *report.may_write)

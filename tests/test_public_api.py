@@ -9,8 +9,10 @@ import tools
 
 import numba_ext as nx
 from numba_ext._protocols import JitOptions
+from numba_ext._tuning._results import Tuning
 from numba_ext.cli._main import main
 from numba_ext.compiler.options import Options
+from numba_ext.compiler.report._hints import Hint
 
 PINNED = Path(__file__).with_name("public_api.txt")
 SPELLINGS = {
@@ -56,6 +58,10 @@ def members_of(name, kind):
         yield f"{name}.{member}{signature_of(value) if is_method else ''}"
 
 
+def attributes_of(value):
+    return ", ".join(name for name in dir(value) if not name.startswith("_"))
+
+
 def names_and_signatures():
     for name, value in public_objects():
         if not isinstance(value, type):
@@ -70,6 +76,11 @@ def names_and_signatures():
     yield from members_of("compile()", type(compiled))
     yield f"compile().parameters[0]: {', '.join(vars(compiled.parameters[0]))}"
     yield f"compile().parameters[0].fields[0]: {', '.join(vars(compiled.parameters[0].fields[0]))}"
+    report = compiled.report()
+    yield f"compile().report(): {attributes_of(report)}"
+    yield f"compile().report().hints[0]: {', '.join(Hint._fields)}"
+    yield f"compile().report().occupancy[32]: {', '.join(report.occupancy[32]._fields)}"
+    yield f"autotune().report()[0]: {attributes_of(Tuning('', {}, [({}, 1.0)]))}"
     yield from members_of("jit()", type(nx.jit(lambda: None)))
     with pytest.raises(TypeError) as refusal:
         nx.jit(nonsense=True)

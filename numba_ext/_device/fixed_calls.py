@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 from numba_ext._device.emitter import Emitter
 from numba_ext._numba.api import Type, TypingError, Value, types
 from numba_ext._numba.signatures import is_signature, parse_signature
-from numba_ext._numba.type_kinds import is_pointer
+from numba_ext._numba.type_kinds import is_pointer, spell
 
 
 def parse_prototype(name: str, signature: Any) -> tuple[tuple[Type, ...], Type]:
@@ -59,6 +60,18 @@ def check_arguments(given: Sequence[Type], wanted: Sequence[Type]) -> None:
             strided = isinstance(have, types.Array) and have.layout == "A"
             hint = "; only a contiguous array can stand for a pointer" if strided else ""
             raise TypingError(f"argument {number} is {have}, expected {want}{hint}")
+        if _is_transposed(have, want):
+            warnings.warn(
+                f"argument {number} is {spell(have)}, but is declared as {spell(want)}. The "
+                "function gets only its address, so it sees the array transposed. If the order "
+                f"does not matter, declare CPointer({want.dtype}).",
+                stacklevel=2,
+            )
+
+
+def _is_transposed(given: Type, wanted: Type) -> bool:
+    orders = {x.layout for x in (given, wanted) if isinstance(x, types.Array) and x.ndim > 1}
+    return orders == {"C", "F"}
 
 
 def convert(

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 import numba
 import numpy as np
 from numba import cuda
+from numba.cuda.core.typeinfer import CallConstraint
 
 from numba_ext._numba.api import NumbaError, TypingError
 from numba_ext._numba.typed_ir import Lower
@@ -46,7 +47,7 @@ def explaining_allocations() -> Iterator[None]:
 def _place_of(error: Exception) -> str:
     """Return the innermost line of the user's that was being typed or lowered."""
     owners = [frame.f_locals.get("self") for frame, _ in traceback.walk_tb(error.__traceback__)]
-    lowered = [(x.loc.filename, x.loc.line) for x in reversed(owners) if isinstance(x, Lower)]
-    places = [*_STEP.findall(str(error)), *lowered]
+    under_way = [x.loc for x in reversed(owners) if isinstance(x, Lower | CallConstraint)]
+    places = [*_STEP.findall(str(error)), *((loc.filename, loc.line) for loc in under_way)]
     found = (f"{path}:{line}" for path, line in places if not path.startswith(_NUMBAS_OWN))
     return next(found, "This code")

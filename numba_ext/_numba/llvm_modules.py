@@ -58,6 +58,11 @@ def is_environment(variable: ir.GlobalVariable) -> bool:
     return bool(variable.name.startswith("_ZN08NumbaEnv"))
 
 
+def is_local_array(value: ir.Value) -> bool:
+    """Whether it is the memory of a `cuda.local.array`."""
+    return isinstance(value, ir.AllocaInstr) and value.name.startswith("_cudapy_lmem")
+
+
 def static_shared_bytes(modules: Iterable[ir.Module]) -> int:
     """Return the size of their shared arrays, with the most padding that those could need."""
     return sum(

@@ -68,8 +68,9 @@ class Entry:
         elif isinstance(value, GpuDispatcher):
             self._add_fingerprint(value)
             # These change a kernel's speed, but not what its fingerprint covers.
-            fma = getattr(value, "_options", None) and value._options.fma
-            self._parts.append(repr((fma, value.targetoptions.get("shared_memory_carveout"))))
+            ours = getattr(value, "_options", None)
+            carveout = value.targetoptions.get("shared_memory_carveout")
+            self._parts.append(repr((carveout, ours and (ours.fma, ours.uses_optimiser))))
         elif callable(value) and inspect.isfunction(function := _unwrapped(value)):
             if is_needed or str(function.__module__).partition(".")[0] == self._package:
                 self._seen[id(value)] = value

@@ -3,10 +3,9 @@
 import itertools
 from typing import Any
 
-from llvmlite import ir
-
 from numba_ext._numba import data_models
 from numba_ext._numba.api import Type, Value
+from numba_ext._numba.llvm_modules import is_local_array
 from numba_ext.debug._lowering_base import HookedLowering
 from numba_ext.debug._metadata import Metadata
 from numba_ext.debug._places import Place
@@ -14,7 +13,6 @@ from numba_ext.debug._types import Types, is_array
 from numba_ext.debug._variable_slots import Slot
 
 _SHARED_OR_CONSTANT = (3, 4)
-_LOCAL_ARRAY = "_cudapy_lmem"
 
 
 class DebugLowering(HookedLowering):
@@ -105,7 +103,7 @@ class DebugLowering(HookedLowering):
             return
         item = self._types.of(numba_type.dtype, as_data=True)
         for storage in (*new_globals, *new_allocations):
-            is_local = isinstance(storage, ir.AllocaInstr) and storage.name.startswith(_LOCAL_ARRAY)
+            is_local = is_local_array(storage)
             if not is_local and getattr(storage, "addrspace", 0) not in _SHARED_OR_CONSTANT:
                 continue
             if not (count := data_models.size_of(storage.type.pointee) // max(item.size, 1)):

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class Library(Linkable):
-    """Device code to link into kernels: LTO-IR, a fatbin, CUDA C++, PTX, a cubin or an object.
+    """Device code to link: LTO-IR, a fatbin, CUDA C++, PTX, a cubin, an object or an archive.
 
     Make one with a ``from_*`` constructor. The format is recognised by content, and the content
     is read once, there, headers included. C++ is compiled when a kernel first needs it.

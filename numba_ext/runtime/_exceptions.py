@@ -76,7 +76,9 @@ class Exceptions:
     def _tell_debugger(self, path: str, sites: tuple[Site, ...]) -> None:
         """Have a failing thread stop, and give cuda-gdb the words: Python is stopped too."""
         texts = [
-            f"{(x.error or Error).__name__}: " + x.describe("\0number", "\0size") for x in sites
+            f"{(x.error or Error).__name__}: "
+            + x.describe("\0number" if x.is_signed else "\0unsigned", "\0size")
+            for x in sites
         ]
         # The debugger may have gone, and it does not follow a child, which inherits the variable.
         with contextlib.suppress(OSError), open(path, "r+") as file:

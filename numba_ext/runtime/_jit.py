@@ -59,6 +59,8 @@ def jit(func_or_sig: Any = None, *positional_options: Any, **options: Any) -> An
     cache : bool
         Keep the compiled kernel on disk, keyed by the content of all that it reaches.
     """
+    if len(positional_options) > len(NAMES):
+        raise TypeError(f"jit() has only {len(NAMES)} options, got {len(positional_options)}")
     for name, value in zip(NAMES, positional_options, strict=False):
         if name in options:
             raise TypeError(f"jit() got multiple values for argument {name!r}")

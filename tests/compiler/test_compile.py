@@ -128,6 +128,11 @@ def test_numba_cudas_support_code_is_linked():
     assert cubin.startswith(b"\x7fELF")
 
 
+def test_too_many_options_by_position():
+    with pytest.raises(TypeError, match="has only 17 options, got 18"):
+        nx.jit(kernel, *[False] * 18)
+
+
 @pytest.mark.parametrize(
     ("arguments", "options", "kind", "message"),
     [

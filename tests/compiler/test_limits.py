@@ -125,5 +125,6 @@ def test_so_is_a_new_array():
     def kernel(x):
         x[0] = np.zeros(3)[x[1]]
 
-    with pytest.raises(Exception, match=r"(?s)needs a new array.*cuda\.local\.array"):
+    place = f"test_limits.py:{kernel.__code__.co_firstlineno + 1}"
+    with pytest.raises(Exception, match=rf"(?s){place} needs a new array.*cuda\.local\.array"):
         nx.compile(kernel, SIGNATURE)

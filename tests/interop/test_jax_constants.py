@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from numba import cuda
 from numba.cuda import types
 
 import numba_ext as nx
@@ -50,6 +51,16 @@ def test_a_weakly_typed_float_is_pythons():
 
 @pytest.mark.gpu
 @pytest.mark.simulator
+def test_a_direction_needs_the_right_kind_of_array():
+    launch, x = nx.jit(scale)[1, 1], jnp.ones(1)
+    for output, message in [
+        (cuda.Out(3.0), "cuda.Out needs an array or a ShapeDtypeStruct, got 3.0"),
+        (cuda.InOut(ONE), "cuda.InOut needs an array with values"),
+    ]:
+        with pytest.raises(TypeError, match=message):
+            nx.jax_call(launch, x, (1,), np.float32, output)
+
+
 def test_a_traced_constant_is_refused():
     launch, x = nx.jit(scale)[1, 1], jnp.ones(1)
     with pytest.raises(TypeError, match=r"scale: 'width' is traced.*static_argnames"):

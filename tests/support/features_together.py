@@ -97,8 +97,9 @@ def count(labels, counts, threads, items):
 
 
 def a_tuned_kernel_with_bounds_checks():
-    labels = np.arange(100) % 4
-    counts, bad = cuda.to_device(np.zeros(4, np.int32)), np.where(np.arange(100) == 41, 9, labels)
+    labels = np.arange(100, dtype=np.uint64) % 4
+    counts, bad = cuda.to_device(np.zeros(4, np.int32)), labels.copy()
+    bad[41] = 2**63
     try:
         count(cuda.to_device(bad), counts)
     except IndexError as error:

@@ -140,6 +140,13 @@ def test_a_stored_choice_belongs_to_its_code_and_gpu(change, empty_cache):
     assert entry(**change)[0].read() is None
 
 
+def test_a_choice_made_with_the_optimiser_off_is_kept_apart(empty_cache, monkeypatch):
+    first, launched = entry()
+    first.write([0.5, 1], launched)
+    monkeypatch.setenv("NUMBA_EXT_OPTIMIZE", "0")
+    assert entry()[0].read() is None
+
+
 def test_any_global_or_closure_can_be_looked_at(empty_cache):
     def key_with(dtype):
         itself = [dtype]

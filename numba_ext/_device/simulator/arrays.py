@@ -16,7 +16,7 @@ from numba_ext._numba.simulated_arrays import as_numpy
 @contextlib.contextmanager
 def checking(function: str) -> Iterator[None]:
     """Refuse a call from the host, and put the function's name before any TypingError."""
-    scheduler.thread_index()
+    scheduler.require_kernel()
     try:
         yield
     except TypingError as error:

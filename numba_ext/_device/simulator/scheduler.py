@@ -214,6 +214,10 @@ def _thread() -> _Thread:
     return thread
 
 
+def require_kernel() -> None:
+    _thread()
+
+
 def thread_index() -> int:
     return int(_thread().thread_id)
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from llvmlite import ir
 
 from numba_ext._numba import source_notes
-from numba_ext._numba.llvm_modules import edited, instructions_in, with_own_blocks
+from numba_ext._numba.llvm_modules import edited, instructions_in, is_local_array, with_own_blocks
 from numba_ext._numba.source_notes import Statement, statement_of
 from numba_ext._toolchain.user_code import is_trusted
 from numba_ext.compiler.passes.draft import Draft
@@ -73,14 +73,10 @@ def _add_lines(module: ir.Module, python: Any, lines: list[Line]) -> dict[int, i
         has_float64 = any("double" in str(each.type) for each in operands)
         has_division = any(each.opname in _DIVISIONS for each in made)
         has_index = any(map(source_notes.indices_after, made))
-        is_array = statement.operation == "call" and any(map(_is_local_array, operands))
+        is_array = statement.operation == "call" and any(map(is_local_array, operands))
         lines.append(Line(statement, python.code, has_float64, has_division, has_index, is_array))
         numbers[identity] = len(lines)
     return numbers
-
-
-def _is_local_array(value: Any) -> bool:
-    return isinstance(value, ir.AllocaInstr) and value.name.startswith("_cudapy_lmem")
 
 
 def _add_scope(module: ir.Module) -> ir.DIValue:

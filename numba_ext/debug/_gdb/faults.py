@@ -62,5 +62,7 @@ def _message(record: int, texts: list[str]) -> str | None:
         tuple(int(gdb.parse_and_eval(f"{name}.{axis}")) for axis in "xyz")
         for name in ("blockIdx", "threadIdx")
     )
-    text = texts[site - 1].replace("\0number", str(number)).replace("\0size", str(size))
+    text = texts[site - 1]
+    for blank, value in ("number", number), ("unsigned", number % 2**64), ("size", size):
+        text = text.replace(f"\0{blank}", str(value))
     return f"{text} (block {block}, thread {thread})"

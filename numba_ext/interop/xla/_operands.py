@@ -62,6 +62,16 @@ def _operand_of(value: Any) -> Operand | None:
     if isinstance(value, jax.ShapeDtypeStruct):
         return Operand(value, is_input=False, is_output=True)
     if directions := _DIRECTIONS.get(type(value)):
+        is_input, _ = directions
+        if isinstance(value.value, jax.ShapeDtypeStruct) and is_input:
+            raise TypeError(
+                f"jax_call: cuda.{type(value).__name__} needs an array with values, got "
+                f"{value.value}; for a new output, pass that alone"
+            )
+        if not (is_input or hasattr(value.value, "shape")):
+            raise TypeError(
+                f"jax_call: cuda.Out needs an array or a ShapeDtypeStruct, got {value.value!r}"
+            )
         return Operand(value.value, *directions)
     if not hasattr(value, "shape") or isinstance(value, np.generic | np.dtype | type):
         return None

@@ -203,6 +203,15 @@ def test_source_is_checked_fully(name, right, wrong):
             check(library, name, signature)
 
 
+@pytest.mark.filterwarnings("error")
+def test_an_array_in_the_other_order_gets_a_warning():
+    count = library_of("source").declare("count", "int32(uint32, float32[:, ::1])")
+    for given in types.float32[:, ::1], types.float32[::1]:
+        compile_call(count, [types.uint32, given])
+    with pytest.warns(UserWarning, match=r"argument 2 is float32\[::1, :\].*transposed"):
+        compile_call(count, [types.uint32, types.float32[::1, :]])
+
+
 def test_a_packed_record_gets_its_remedy():
     with pytest.raises(
         nx.LinkError, match=r"(?s)value: float64 at 1.*retag\(Tagged&\).*align=True"
