@@ -64,6 +64,16 @@ def private_cache(tmp_path_factory):
 
 
 @pytest.fixture
+def one_core():
+    """For a child that simulates blocks. Its threads hand the GIL on much faster within a core."""
+    cores = sorted(os.sched_getaffinity(0))
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    os.sched_setaffinity(0, [cores[worker % len(cores)]])
+    yield
+    os.sched_setaffinity(0, cores)
+
+
+@pytest.fixture
 def empty_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("NUMBA_EXT_CACHE_DIR", str(tmp_path / "cache"))
     return tmp_path / "cache"

@@ -37,7 +37,7 @@ def test_example_on_the_gpu(example):
         ("grouped_product", 3),
     ],
 )
-def test_example_in_the_simulator(name, size):
+def test_example_in_the_simulator(name, size, one_core):
     assert "matches" in tools.run(sys.executable, EXAMPLES / f"{name}.py", size, **SIMULATOR)
 
 

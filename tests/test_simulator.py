@@ -15,7 +15,7 @@ MARKED_FILES = [
 
 
 @pytest.mark.parametrize("path", MARKED_FILES, ids=lambda path: path.stem)
-def test_suite_in_the_simulator(path):
+def test_suite_in_the_simulator(path, one_core):
     # pytest rewrites all of each plugin that it finds by itself, which can take seconds.
     plugins = ["-p", "no:cacheprovider", "-p", "pytest_timeout"]
     command = [sys.executable, "-m", "pytest", "-q", *plugins, path]

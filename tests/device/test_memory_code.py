@@ -168,7 +168,7 @@ def test_the_scan_example_keeps_its_tile_in_registers():
     assert ".local" not in ptx
 
 
-def test_the_scan_example_in_the_simulator():
+def test_the_scan_example_in_the_simulator(one_core):
     assert "matches" in tools.run(sys.executable, SCAN, 33_999, NUMBA_ENABLE_CUDASIM="1")
 
 

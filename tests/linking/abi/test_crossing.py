@@ -14,16 +14,12 @@ import numba_ext as nx
 
 SOURCE = """
 #include <cuComplex.h>
-#include <cuda_bf16.h>
-#include <cuda_fp16.h>
-#include <cuda/std/complex>
 struct Bytes { signed char a, b, c; };
 struct Padded { signed char a; double b; short c; };
 struct Signal { int n; cuFloatComplex z; bool flags[2]; };
 struct Span { const float *data; int size; };
 struct Particle { unsigned char tag; double mass; float at[3]; };
 struct Parts { float real, imag; };
-using Complex = cuda::std::complex<double>;
 extern "C" {
 __device__ signed char mix(signed char a, unsigned short b, bool c, double d, long long *out) {
     out[0] = a, out[1] = b, out[2] = c, out[3] = d;
@@ -33,9 +29,6 @@ __device__ bool is_odd(unsigned long long n) { return n & 1; }
 __device__ void mark(void *out) { ((long long *)out)[6] = 7; }
 __device__ float *second(float *items) { return items + 1; }
 __device__ float total(const float *items, int n) { return items[0] + items[n - 1]; }
-__device__ __half half_sum(__half a, __half b) { return __hadd(a, b); }
-__device__ __nv_bfloat16 brain(__nv_bfloat16 a) { return __nv_bfloat16(2 * float(a)); }
-__device__ Complex times(Complex a, Complex b) { return a * b; }
 __device__ float2 swap2(float2 z) { return {z.y, z.x}; }
 __device__ Parts conjugate(Parts z) { return {z.real, -z.imag}; }
 __device__ Bytes rotate(Bytes s) { return {s.b, s.c, s.a}; }
@@ -45,6 +38,17 @@ __device__ Signal turned(Signal s) { return {s.n, {-s.z.y, s.z.x}, {s.flags[1], 
 __device__ float last_of(Span s) { return s.data[s.size - 1]; }
 __device__ Particle heavier(Particle p) { p.mass *= 2, p.at[2] += p.tag; return p; }
 __device__ void tag(Particle *p, int n) { p[n].tag = 9; }
+}
+"""
+WITH_SLOW_HEADERS = """
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+#include <cuda/std/complex>
+using Complex = cuda::std::complex<double>;
+extern "C" {
+__device__ __half half_sum(__half a, __half b) { return __hadd(a, b); }
+__device__ __nv_bfloat16 brain(__nv_bfloat16 a) { return __nv_bfloat16(2 * float(a)); }
+__device__ Complex times(Complex a, Complex b) { return a * b; }
 }
 """
 PARTICLE = np.dtype([("tag", "u1"), ("mass", "f8"), ("at", "f4", 3)], align=True)
@@ -76,17 +80,25 @@ FORMS = ["source", "inferred", "ltoir", "cubin", "ptx"]
 
 
 @functools.cache
-def library_of(form):
+def library_of(form, source=SOURCE + WITH_SLOW_HEADERS):
     if form in ("source", "inferred"):
-        return nx.Library.from_source(SOURCE)
-    return nx.Library.from_file(built(form, SOURCE))
+        return nx.Library.from_source(source)
+    return nx.Library.from_file(built(form, source))
+
+
+def library_with(form, name):
+    """Each inferred call compiles its source again, so few should have the slow headers."""
+    if form != "inferred":
+        return library_of(form)
+    return library_of(form, WITH_SLOW_HEADERS if f" {name}(" in WITH_SLOW_HEADERS else SOURCE)
 
 
 def declare(form, names):
     # With no signature, a struct comes back as a plain tuple.
     typed = {"conjugate", "bump", "turned", "heavier"} if form == "inferred" else SIGNATURES
     return [
-        library_of(form).declare(x, SIGNATURES[x] if x in typed else None) for x in names.split()
+        library_with(form, x).declare(x, SIGNATURES[x] if x in typed else None)
+        for x in names.split()
     ]
 
 

@@ -82,9 +82,8 @@ def library_of(form, source=C):
     return nx.Library.from_file(built(form, source), name="mine")
 
 
-def source_with(names):
-    needs_headers = {"pair_of", "row", "array_sum"} & set(names.split())
-    return library_of("source", C + CXX + STD * bool(needs_headers))
+def source_with(name):
+    return library_of("source", STD if name in ("pair_of", "row", "array_sum") else C + CXX)
 
 
 def compile_call(function, argument_types, **options):
@@ -266,7 +265,7 @@ def choosing():
     names = (
         "ns::pick ns::real ns::special ns::power<3> ns::ends<2> increment retag pair_of vector_x"
     )
-    declared = map(source_with(names).declare, names.split())
+    declared = (source_with(name).declare(name) for name in names.split())
     pick, real, special, power, ends, increment, retag, pair_of, vector_x = declared
 
     def kernel(out, ints, tagged):
