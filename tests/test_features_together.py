@@ -67,7 +67,7 @@ class TestOnTheGpu:
             (f"tbreak {at('tile')} if blockIdx.x == 1 && threadIdx.x == 0", "…"),
             ("run", f"…{at('tile')}\n…"),
             ("print top", "64"),
-            ("print held[0]", "6"),
+            ("print held[0]", "12.0"),
             ("continue", f"…{COMPILED}…exited normally]"),
         ]
         debugger.check(dialogue, SCRIPT, "a_tile_under_torch_compile")

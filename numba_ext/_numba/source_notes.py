@@ -95,11 +95,23 @@ def _noting_statements(lower_inst: Callable[[Any, Any], Any]) -> Callable[[Any, 
         note = Statement(loc.filename, loc.line, operation, subject)
         for instruction in made:
             setattr(instruction, _STATEMENT, note)
+        unsigned = _unsigned_axes(lowering, statement) if indices and operation == "call" else ()
         for instruction, index in () if operation == "iternext" else indices:
+            if index.axis in unsigned:
+                index = index._replace(is_signed=False, wraps=False)
             vars(instruction).setdefault(_INDICES, []).append(index)
         return result
 
     return lower_and_note
+
+
+def _unsigned_axes(lowering: Any, statement: Any) -> list[int]:
+    """An atomic takes an array and an index, and makes that signed before it finds the address."""
+    match getattr(lowering.fndesc.calltypes.get(statement.value), "args", ()):
+        case [types.Array(), index, *_]:
+            kinds = index if isinstance(index, types.BaseTuple) else [index]
+            return [axis for axis, kind in enumerate(kinds) if kind == types.uint64]
+    return []
 
 
 def _note_function(lowering: Any) -> None:

@@ -49,8 +49,6 @@ def test_a_weakly_typed_float_is_pythons():
     assert len(kernel.signatures) == 3
 
 
-@pytest.mark.gpu
-@pytest.mark.simulator
 def test_a_direction_needs_the_right_kind_of_array():
     launch, x = nx.jit(scale)[1, 1], jnp.ones(1)
     for output, message in [
@@ -61,6 +59,8 @@ def test_a_direction_needs_the_right_kind_of_array():
             nx.jax_call(launch, x, (1,), np.float32, output)
 
 
+@pytest.mark.gpu
+@pytest.mark.simulator
 def test_a_traced_constant_is_refused():
     launch, x = nx.jit(scale)[1, 1], jnp.ones(1)
     with pytest.raises(TypeError, match=r"scale: 'width' is traced.*static_argnames"):

@@ -211,6 +211,28 @@ def test_the_index_is_told_as_it_was_given(checked, index, is_inside):
     assert x.sum() == 7 * is_inside
 
 
+def adds_atomically(x, i):
+    cuda.atomic.add(x, (1, i), 7)
+
+
+def adds_by_keyword(x, i):
+    nx.atomic.add(x[1], value=7, index=i)
+
+
+@pytest.mark.parametrize("function", [adds_atomically, adds_by_keyword])
+def test_an_atomics_unsigned_index_never_counts_from_the_end(checked, function):
+    if function is adds_by_keyword and checked is CheckedOnTheCpu:  # The CPU cannot run its PTX.
+        compiled = nx.compile(function, "void(int64[:, :], uint64)", boundscheck=True)
+        assert [x.is_signed for x in compiled._build.lowered.sites if x.subject] == [True, False]
+        return
+    kernel, x = checked(function), np.zeros((2, 4), np.int64)
+    with pytest.raises(IndexError, match=f"index {2**64 - 1} is out"):
+        kernel[1, 1](x, np.uint64(2**64 - 1))
+    kernel[1, 1](x, np.uint64(3))
+    kernel[1, 1](x, np.int64(-1))
+    assert x.sum() == x[1, 3] == 14
+
+
 class Wordless(Exception):
     def __init__(self):
         super().__init__()
