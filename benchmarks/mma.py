@@ -32,10 +32,10 @@ TRITON_TUNINGS = (128, 256, 3), (128, 256, 4), (256, 128, 4)
 
 
 @functools.cache
-def product_for(dtype):
+def product_for(dtype, lto=True):
     tile = mma.Tile(128, 256, dtype)
 
-    @nx.jit
+    @nx.jit(lto=lto)
     def kernel(a, b, c):
         top, left = 128 * cuda.blockIdx.y, 256 * cuda.blockIdx.x
         held = cuda.local.array(tile.elements_per_thread, np.float32)
@@ -87,7 +87,7 @@ def is_close(result, expected):
     return torch.dist(result.float(), expected.float()) < 1e-2 * expected.float().norm()
 
 
-def compare_product(shape, dtype, is_transposed):
+def compare_product(shape, dtype, is_transposed, lto=True):
     """Return our time, PyTorch's and Triton's, and whether all are right."""
     rows, inner, columns = shape
     a, outs = random(rows, inner, dtype=dtype), random(3, rows, columns, dtype=dtype)
@@ -95,7 +95,7 @@ def compare_product(shape, dtype, is_transposed):
     tunings = [functools.partial(in_triton, a, b, outs[2], *each) for each in TRITON_TUNINGS]
     trials = milliseconds(*tunings, repeats=3)
     times = milliseconds(
-        lambda: product_for(dtype)(a, b, outs[0]),
+        lambda: product_for(dtype, lto)(a, b, outs[0]),
         lambda: torch.matmul(a, b, out=outs[1]),
         tunings[np.argmin(trials)],
     )
@@ -157,6 +157,9 @@ def main():
         form = "a @ w.T" if is_transposed else "a @ b"
         name = f"{' x '.join(map(str, shape))} {str(dtype).removeprefix('torch.')} {form}"
         missed += misses(name, 2 * np.prod(shape), PRODUCTS[shape], *compare_product(*case))
+    shape = next(iter(PRODUCTS))
+    without_wgmma = compare_product(shape, torch.float16, False, lto=False)
+    missed += misses("the first with lto=False, so mma.sync", 2 * np.prod(shape), 0, *without_wgmma)
     missed += misses("SwiGLU", 4 * np.prod(SWIGLU), SWIGLU_TARGET, *compare_swiglu())
     missed += misses("grouped", 2 * np.prod(GROUPED), GROUPED_TARGET, *compare_grouped())
     print("missed:", "; ".join(missed) or "nothing")
