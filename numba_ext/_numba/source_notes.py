@@ -95,7 +95,8 @@ def _noting_statements(lower_inst: Callable[[Any, Any], Any]) -> Callable[[Any, 
         note = Statement(loc.filename, loc.line, operation, subject)
         for instruction in made:
             setattr(instruction, _STATEMENT, note)
-        unsigned = _unsigned_axes(lowering, statement) if indices and operation == "call" else ()
+        is_indexed_call = indices and operation == "call"
+        unsigned = _unsigned_axes(lowering, statement.value) if is_indexed_call else ()
         for instruction, index in () if operation == "iternext" else indices:
             if index.axis in unsigned:
                 index = index._replace(is_signed=False, wraps=False)
@@ -105,13 +106,13 @@ def _noting_statements(lower_inst: Callable[[Any, Any], Any]) -> Callable[[Any, 
     return lower_and_note
 
 
-def _unsigned_axes(lowering: Any, statement: Any) -> list[int]:
-    """An atomic takes an array and an index, and makes that signed before it finds the address."""
-    match getattr(lowering.fndesc.calltypes.get(statement.value), "args", ()):
-        case [types.Array(), index, *_]:
-            kinds = index if isinstance(index, types.BaseTuple) else [index]
-            return [axis for axis, kind in enumerate(kinds) if kind == types.uint64]
-    return []
+def _unsigned_axes(lowering: Any, call: Any) -> list[int]:
+    """An atomic's second argument is its index, which it makes signed to find the address."""
+    given = [*call.args[1:2], *(x for name, x in call.kws if name in ("index", "idx"))]
+    index = lowering.typeof(given[0].name) if given else None
+    kinds = index if isinstance(index, types.BaseTuple) else [index]
+    is_by_axis = all(isinstance(kind, types.Integer) for kind in kinds)
+    return [axis for axis, kind in enumerate(kinds) if is_by_axis and kind == types.uint64]
 
 
 def _note_function(lowering: Any) -> None:

@@ -91,7 +91,7 @@ def test_a_local_matrix_is_refused(capfd):
     nx.jit(kernel)[1, 32](info)
     assert (info == -1).all()
     assert "'a' must be in global or shared memory" in printed(capfd)
-    with pytest.raises(ValueError, match="local array"):
+    with pytest.raises(ValueError, match="in global or shared memory"):
         nx.jit(kernel, debug=True)[1, 32](info)
 
 

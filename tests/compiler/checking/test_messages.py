@@ -211,11 +211,15 @@ def test_the_index_is_told_as_it_was_given(checked, index, is_inside):
     assert x.sum() == 7 * is_inside
 
 
+def adds_to_a_row(x, i):
+    cuda.atomic.add(x[1], i, 7)
+
+
 def adds_by_keyword(x, i):
     nx.atomic.add(x[1], value=7, index=i)
 
 
-@pytest.mark.parametrize("function", [atomically, adds_by_keyword])
+@pytest.mark.parametrize("function", [atomically, adds_to_a_row, adds_by_keyword])
 def test_an_atomics_unsigned_index_never_counts_from_the_end(checked, function):
     if function is adds_by_keyword and checked is CheckedOnTheCpu:  # The CPU cannot run its PTX.
         compiled = nx.compile(function, "void(int64[:, :], uint64)", boundscheck=True)
