@@ -179,3 +179,14 @@ def test_tensors_on_both_paths_and_jaxs_arrays(float8):
         kernel[1, 32](source, out)
         assert_same_bits(out.cpu().numpy(), codes.astype(np.float32))
     assert kernel._table.launches == 1
+
+
+@pytest.mark.simulator
+def test_it_can_be_a_votes_predicate():
+    @nx.jit
+    def vote(x, out):
+        out[0] = nx.warp.ballot(x[cuda.laneid], 0b1111)
+
+    out = np.zeros(1, np.int64)
+    vote[1, 4](np.array([0, 1.5, -0.0, np.nan], E4M3), out)
+    assert out[0] == 0b1010

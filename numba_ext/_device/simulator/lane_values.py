@@ -85,7 +85,8 @@ def width(function: str, value: Any) -> int:
 
 
 def truth(function: str, predicate: Any) -> bool:
-    if not _is_number(predicate) and not isinstance(predicate, Undefined):
+    is_float8 = type(predicate).__name__.startswith("float8_")
+    if not (_is_number(predicate) or is_float8 or isinstance(predicate, Undefined)):
         kind = type(predicate).__name__
         raise TypingError(f"{function}: 'predicate' must be a number, got {kind}")
     return bool(predicate)
@@ -162,15 +163,6 @@ def join_collective(
 
     A collective's result is undefined unless everyone takes part.
     """
-    if absent := set(wanted) - set(present):
-        noun, remedy = (
-            ("lane", "leave them out of mask=")
-            if function.startswith("warp")
-            else ("thread", "every thread of the block must call it")
-        )
-        raise Error(
-            f"{function} at {scheduler.source_line()} needs {scheduler.spell_lanes(absent, noun)}, "
-            f"which exited or never existed; {remedy}"
-        )
+    scheduler.require_present(function, wanted, present, takes_mask=function.startswith("warp"))
     list(numbers(value))
     return unify(value, present.values())

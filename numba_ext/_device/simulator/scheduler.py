@@ -251,6 +251,19 @@ def meet_block(name: str, value: Any) -> dict[int, Any]:
     return thread._manager.meet(thread.thread_id, name, everyone, None, value)
 
 
+def require_present(
+    function: str, wanted: Iterable[int], present: Iterable[int], takes_mask: bool = False
+) -> None:
+    """Raise unless all those that a warp's or a block's function needs came to its meeting."""
+    if absent := set(wanted).difference(present):
+        noun, whole = ("lane", "warp") if function.startswith("warp") else ("thread", "block")
+        everyone = f"every {noun} of the {whole} must call it"
+        raise Error(
+            f"{function} at {source_line()} needs {spell_lanes(absent, noun)}, which exited or "
+            f"never existed; {'leave them out of mask=' if takes_mask else everyone}"
+        )
+
+
 def is_in_kernel() -> bool:
     return isinstance(threading.current_thread(), _Thread)
 

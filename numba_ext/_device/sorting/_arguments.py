@@ -1,6 +1,5 @@
-"""Checking, in the simulator, who calls a sort and in which direction."""
+"""Checking, in the simulator, the direction of a sort."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -21,13 +20,4 @@ def require_one_direction(function: str, own: bool, other: bool) -> None:
         raise Error(
             f"{function} at {scheduler.source_line()} needs the same 'descending' in all the "
             "threads that sort together"
-        )
-
-
-def require_all(function: str, present: Iterable[int], count: int) -> None:
-    if absent := set(range(count)) - set(present):
-        noun, whole = ("lane", "warp") if function.startswith("warp") else ("thread", "block")
-        raise Error(
-            f"{function} at {scheduler.source_line()} needs {scheduler.spell_lanes(absent, noun)}, "
-            f"which exited or never existed; every {noun} of the {whole} must call it"
         )

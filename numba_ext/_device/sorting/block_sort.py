@@ -90,7 +90,7 @@ def _simulated_formats(name: str, array: Any) -> tuple[ranks.Format, ...]:
 def _join(arrays: dict[str, np.ndarray], descending: bool) -> None:
     """Wait for the block, and raise unless all its threads are here with arrays of their own."""
     present = scheduler.meet_block(_NAME, (arrays, descending))
-    _arguments.require_all(_NAME, present, scheduler.block_size())
+    scheduler.require_present(_NAME, range(scheduler.block_size()), present)
     others, direction = present[(scheduler.thread_index() + 1) % len(present)]
     for name, array in arrays.items():
         if len(present) > 1 and np.shares_memory(array, others[name]):

@@ -93,7 +93,7 @@ def simulate(value: Any, descending: Any, width: Any) -> Any:
     descending = _arguments.flag(_NAME, "descending", descending)
     width = lane_values.width(_NAME, width)
     present = scheduler.meet_warp(_NAME, FULL_MASK, (value, descending))
-    _arguments.require_all(_NAME, present, 32)
+    scheduler.require_present(_NAME, range(32), present)
     _arguments.require_one_direction(_NAME, descending, present[lane_id() & -width][1])
     value = lane_values.unify(value, [each for each, _ in present.values()])
     parts = ranks.parts_in_simulator(value)
