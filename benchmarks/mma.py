@@ -32,7 +32,7 @@ TRITON_TUNINGS = (128, 256, 3), (128, 256, 4), (256, 128, 4)
 
 
 @functools.cache
-def product_for(dtype, lto=True):
+def product_for(dtype, lto):
     tile = mma.Tile(128, 256, dtype)
 
     @nx.jit(lto=lto)
@@ -147,7 +147,7 @@ def main():
     torch.manual_seed(0)
     small = random(3, 64, 64)
     start = time.perf_counter()
-    product_for(torch.bfloat16)(*small)
+    product_for(torch.bfloat16, True)(*small)
     seconds = time.perf_counter() - start
     print(f"{torch.cuda.get_device_name()}; the first kernel compiles in {seconds:.1f} s")
     missed = ["compiling"] * (seconds > COMPILE_SECONDS)

@@ -16,8 +16,7 @@ BAD_INDEX = f"in tally: index {2**63} is out of bounds for axis 0 of 'counts' wi
 
 
 def at(mark):
-    lines = enumerate(SCRIPT.read_text().splitlines(), 1)
-    return next(f"{SCRIPT.name}:{n}" for n, text in lines if text.endswith(f"# {mark}"))
+    return debugger.marked_line(SCRIPT, mark)
 
 
 def twice(program):

@@ -19,13 +19,8 @@ SCRIPT = Path(kernels.__file__)
 HERE = "if blockIdx.x == 1 && threadIdx.x == 33"
 
 
-def line(mark):
-    lines = SCRIPT.read_text().splitlines()
-    return next(n for n, text in enumerate(lines, 1) if text.endswith(f"# {mark}"))
-
-
 def at(mark):
-    return f"{SCRIPT.name}:{line(mark)}"
+    return debugger.marked_line(SCRIPT, mark)
 
 
 def go_to(mark, command="continue", first=""):

@@ -25,6 +25,12 @@ def alone():
         yield
 
 
+def marked_line(script, mark):
+    """The place, as gdb spells it, of the line that ends in this comment."""
+    lines = enumerate(script.read_text().splitlines(), 1)
+    return next(f"{script.name}:{n}" for n, text in lines if text.endswith(f"# {mark}"))
+
+
 def answers(commands, *program, start=DEBUG, cwd=None):
     """What each command prints."""
     options = [x for each in (*commands, "echo") for x in ("-ex", rf"echo {_MARK}\n", "-ex", each)]
