@@ -7,6 +7,7 @@ Needs a GPU, PyTorch, Triton and SciPy. Exits with 1 if a target is missed.
 import importlib.util
 import json
 import os
+import random
 import statistics
 import subprocess
 import sys
@@ -15,7 +16,7 @@ import textwrap
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-COLD_PROCESSES, WARM_PROCESSES = 3, 7  # A hit is short, so noise moves it more.
+PROCESSES = 7  # Single ones differ by more than the targets allow.
 COMPARED = "numba_ext", "numba-cuda"
 LATER_DTYPES = ["float64", "int32", "int64", "uint32", "uint64"]  # Each makes a new kernel.
 NUMBA = """
@@ -99,7 +100,7 @@ PROGRAMS = {
     "numba-cuda": PLAIN,
     "Triton": None,
 }
-CHAIN_LENGTH, CHAIN_PROCESSES = 400, 7  # Single processes differ by more than the target.
+CHAIN_LENGTH = 400
 # Each function has a signature and calls the one before, so each is compiled where it is defined.
 CHAIN = f"""
     import sys, time
@@ -152,11 +153,7 @@ def fill(folder, count):
 
 
 def measure(root, pool):
-    def samples(jobs, count):
-        """The kinds take turns, so that a change of load falls on all alike."""
-        turns = [(key, job, n) for n in range(count) for key, job in jobs.items()]
-        times = list(pool.map(lambda turn: turn[1](turn[2]), turns))
-        return {key: times[index :: len(jobs)] for index, key in enumerate(jobs)}
+    """Return the cold samples by program, and the hits by folder."""
 
     def cold(name):
         later = LATER_DTYPES if name in COMPARED else ()
@@ -169,9 +166,14 @@ def measure(root, pool):
     list(pool.map(lambda item: run(root / item[0], item[1]), folders.items()))
     for count in (10, 1000):
         fill(root / str(count), count)
-    colds = samples({name: cold(name) for name in PROGRAMS}, COLD_PROCESSES)
-    hits = samples({folder: warm(folder, name) for folder, name in folders.items()}, WARM_PROCESSES)
-    return colds, hits
+    jobs = [*map(cold, PROGRAMS), *map(warm, folders, folders.values())]
+    # Each round has them all in a new order, so that load and neighbours fall on all alike.
+    shuffled, turns = random.Random(0).sample, {job: [] for job in jobs}
+    for n in range(PROCESSES):
+        for job in shuffled(jobs, len(jobs)):
+            turns[job].append(pool.submit(job, n))
+    samples = ([turn.result() for turn in turns[job]] for job in jobs)
+    return {name: next(samples) for name in PROGRAMS}, {name: next(samples) for name in folders}
 
 
 def time_chains():
@@ -180,7 +182,7 @@ def time_chains():
     def seconds(way):
         return float(subprocess.check_output([sys.executable, "-c", textwrap.dedent(CHAIN), way]))
 
-    ways = ["alone", "imported"] * CHAIN_PROCESSES
+    ways = ["alone", "imported"] * PROCESSES
     with ThreadPoolExecutor(len(ways)) as pool:
         times = list(pool.map(seconds, ways))
     return statistics.median(times[::2]), statistics.median(times[1::2])
