@@ -434,7 +434,7 @@ def test_control_flow(device, backend, function):
         torch.testing.assert_close(compiled(x), function(x))
 
 
-def test_a_branch_that_writes_to_its_operand_is_refused(device):
+def test_a_branch_that_writes_to_its_operand_is_right_or_refused(device):
     def doubled(x):
         scale[1, 8](x, x)
         return x + 1
@@ -443,8 +443,12 @@ def test_a_branch_that_writes_to_its_operand_is_refused(device):
         y = x + 1
         return torch.cond(x.sum() > 0, doubled, torch.sin, (y,)), y
 
+    x, compiled = torch.ones(8, device=device), torch.compile(function, fullgraph=True)
+    if torch.__version__ >= "2.14":
+        assert [each.tolist() for each in compiled(x)] == [[5] * 8, [4] * 8]
+        return
     with pytest.raises(Exception, match=r"modifying the input|has alias annotations"):
-        torch.compile(function, fullgraph=True)(torch.ones(8, device=device))
+        compiled(x)
 
 
 @pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
@@ -466,6 +470,25 @@ def test_star_arguments_and_numpy_sizes(device):
         total[np.int64(1), (np.int32(1),)](out, x, 2)
 
     assert_as_in_eager(function, *torch.randn(2, 4, device=device))
+
+
+def test_each_way_to_give_an_argument(device):
+    table = torch.tensor([700.0], device=device)
+
+    @nx.jit
+    def gather(out, /, first, second=20, *rest, third=table, last=None):
+        out[0], out[1], out[2], out[3] = first, second, len(rest), third[0]
+        if last is not None:
+            out[4] = last
+
+    def function(x, out):
+        gather[1, 1](out[0], 1)
+        gather[1, 1](out[1], last=3, second=2, first=1)
+        gather[1, 1](out[2], 1, 2, x, 5, 6, third=x)
+
+    x, out = torch.full([1], 9.0, device=device), torch.zeros(3, 5, device=device)
+    torch.compile(function, fullgraph=True, backend="aot_eager")(x, out)
+    assert out.tolist() == [[1, 20, 0, 700, 0], [1, 2, 0, 700, 3], [1, 2, 3, 9, 0]]
 
 
 class Square(torch.autograd.Function):

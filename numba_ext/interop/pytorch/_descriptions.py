@@ -43,10 +43,14 @@ def describe(value: Any, operands: list[Any]) -> Description:
 
     Dynamo traces this, and so guards on all that it looks at.
     """
-    if value is None or isinstance(value, Enum):
-        return "object", value
+    # The commonest kinds come first, which spares them the guards on the other classes.
     if isinstance(value, Tensor):
         return _describe_tensor(value, operands)
+    if type(value) is int:
+        operands.append(value)
+        return "integer", None
+    if value is None or isinstance(value, Enum):
+        return "object", value
     if isinstance(value, tuple):
         return "tuple", type(value), tuple([describe(item, operands) for item in value])
     dtype = None

@@ -1,6 +1,7 @@
 """`Launch`: what a subscript or `forall` gives while PyTorch traces.
 
-Dynamo follows this code line by line. Other tracers run it, with fake tensors.
+Dynamo follows this code line by line. Other tracers run it, with fake tensors. Each global
+that Dynamo sees read adds a guard to every compiled call. A method of `Launch` adds none.
 """
 
 from collections.abc import Callable, Sequence
@@ -21,6 +22,7 @@ from numba_ext.interop.pytorch._sites import ROLES, padded, text_of
 from numba_ext.runtime import tracers
 
 _TRACED = *TRACED_TENSORS, SymInt, SymFloat, SymBool
+_GIVEN = object()
 
 
 class Launch:
@@ -80,56 +82,53 @@ class Launch:
 
     def _add_to_graph(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
         """Call the operator and return "", or return what is in the way."""
-        edition, parameters = self.dispatcher._edition, self.dispatcher._parameters
+        edition = self.dispatcher._edition
         if self.made is not None and self.made.core_config is not None:
             return f"{self.dispatcher._name}: its LaunchConfig has more than sizes"
         if not (sizes := self._sizes()):
             return f"{self.dispatcher._name}: its grid, block and shared size are not all integers"
         if len(self.key) > 2 and not _is_current(self.key[2]):
             return f"{self.dispatcher._name}: its stream is not PyTorch's current stream"
-        mismatch, marks, *fixed = _bind(edition, len(args), tuple(kwargs))
+        mismatch, *parameters = _bind(edition, len(args), tuple(kwargs))
         if mismatch:
             return mismatch
-        operands: list[Any] = []
-        if parameters.star:
-            start = parameters.names.index(parameters.star)
-            args, kwargs = args[:start], {**kwargs, parameters.star: args[start:]}
-
-        # The annotations are quoted, or Dynamo would guard on each name.
-        def description(index: "int", value: "Any") -> "Description":
-            return describe_constant(value) if marks[index] == "c" else describe(value, operands)
-
-        described = [description(index, value) for index, value in enumerate(args)]
-        for name in parameters.names[len(args) :]:
-            if name in fixed:
-                described.append(("default", name))
+        operands: list[Any] = [0]  # The 0 that `padded` adds is this item's place and its value.
+        described: list[Description] = []
+        for parameter in parameters:
+            name, source, kind = parameter.split()
+            if source == "fixed":
+                description: Description = "default", name
             else:
-                value = kwargs[name] if name in kwargs else parameters.default_of[name]
-                described.append(description(len(described), value))
-        obstacle, site, *roles = _plan(edition, tuple(described), is_dynamo_compiling())
+                value = self._argument(source, name, len(described), args, kwargs)
+                is_constant = kind == "constant"
+                description = describe_constant(value) if is_constant else describe(value, operands)
+            described.append(description)
+        obstacle, site, *places = _plan(edition, tuple(described), is_dynamo_compiling())
         if not obstacle:
-            lists = [
-                padded(role, [x for n, x in enumerate(operands) if roles[n] == role])
-                for role in ROLES
-            ]
-            launch(site, sizes, *lists)
+            launch(site, sizes, *[[operands[int(n)] for n in each.split()] for each in places])
         return obstacle
+
+    def _argument(self, source: str, name: str, place: int, args: Any, kwargs: Any) -> Any:
+        if source == "default":
+            return self.dispatcher._parameters.default_of[name]
+        if source == "keyword":
+            return kwargs[name]
+        return args[place:] if source == "rest" else args[place]
 
     def _sizes(self) -> list[Any]:
         """Return the sizes as a site takes them, or none if they are not well formed."""
         key = self.key
         if not (isinstance(key, tuple | list) and 2 <= len(key) <= 4):
             return []
-        shape = key[:2] if self.is_forall else [*_three(key[0]), *_three(key[1])]
+        shape = key[:2] if self.is_forall else [*self._three(key[0]), *self._three(key[1])]
         given = [*shape, key[3] if len(key) == 4 else 0]
         sizes: list[Any] = []
         others = [size for size in given if describe(size, sizes)[0] != "integer"]
         return [] if others or len(shape) > 6 else sizes
 
-
-def _three(dimensions: Any) -> list[Any]:
-    given = list(dimensions) if isinstance(dimensions, tuple | list) else [dimensions]
-    return given + [1] * (3 - len(given))
+    def _three(self, dimensions: Any) -> list[Any]:
+        given = list(dimensions) if isinstance(dimensions, tuple | list) else [dimensions]
+        return given + [1] * (3 - len(given))
 
 
 def _is_current(stream: Any) -> bool:
@@ -154,25 +153,32 @@ def _is_exporting() -> str:
 
 @torch.compiler.assume_constant_result
 def _bind(edition: str, count: int, keywords: tuple[str, ...]) -> tuple[str, ...]:
-    """Return why such a call is wrong or "", a mark for each parameter, and those that are fixed.
+    """Return why such a call is wrong or "", and then each parameter's name, source and kind.
 
-    A constant's mark is "c"; read from the dispatcher, each would cost a guard. The fixed ones
-    default to a constant or to a number, which Dynamo would make an input of the graph.
+    Read from the dispatcher, each would cost a guard. A "fixed" parameter defaults to a constant,
+    or to a number, which Dynamo would make an input of the graph.
     """
     parameters = tracers.dispatchers[edition]._parameters
     try:
-        bound = parameters.bind((None,) * count, dict.fromkeys(keywords))
+        given = parameters.bind((_GIVEN,) * count, dict.fromkeys(keywords, _GIVEN)).arguments
     except TypeError as error:
-        return str(error), ""
-    defaults = {name: x for name, x in bound.arguments.items() if x is not None}
-    numbers = (name for name, x in defaults.items() if isinstance(x, Number | np.generic))
-    marks = "".join("c" if each else "-" for each in parameters.are_constant)
-    return "", marks, *numbers, *sorted(parameters.constants.intersection(defaults))
+        return (str(error),)
+
+    def source_of(name: str) -> str:
+        if name == parameters.star:
+            return "rest"
+        if given[name] is _GIVEN:
+            return "keyword" if name in keywords else "position"
+        is_fixed = name in parameters.constants or isinstance(given[name], Number | np.generic)
+        return "fixed" if is_fixed else "default"
+
+    kinds = ("constant" if each else "variable" for each in parameters.are_constant)
+    return "", *map("{} {} {}".format, parameters.names, map(source_of, parameters.names), kinds)
 
 
 @torch.compiler.assume_constant_result
 def _plan(edition: str, described: Sequence[Description], by_dynamo: bool) -> tuple[str, ...]:
-    """Return what is in the way or "", then the site, and then the role of each operand."""
+    """Return what is in the way or "", the site, and for each role the places of its operands."""
     may_be_saved = torch.compiler.is_exporting() or not by_dynamo
     try:
         with tracers.real_builtins():
@@ -180,4 +186,5 @@ def _plan(edition: str, described: Sequence[Description], by_dynamo: bool) -> tu
     except (Error, NumbaError, OverflowError, RuntimeError, TypeError) as error:
         # After the graph break, the launch itself raises it.
         return str(error), ""
-    return "", site, *roles
+    lists = (padded(role, [n for n, x in enumerate(roles, 1) if x == role]) for role in ROLES)
+    return "", site, *(" ".join(map(str, each)) for each in lists)
