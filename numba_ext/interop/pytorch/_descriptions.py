@@ -43,12 +43,12 @@ def describe(value: Any, operands: list[Any]) -> Description:
 
     Dynamo traces this, and so guards on all that it looks at.
     """
-    # The commonest kinds come first, which spares them the guards on the other classes.
+    # The commonest kinds come first: each class that is tried costs a guard.
     if isinstance(value, Tensor):
         return _describe_tensor(value, operands)
-    if type(value) is int:
+    if type(value) is int or type(value) is float:
         operands.append(value)
-        return "integer", None
+        return "integer" if type(value) is int else "real", None
     if value is None or isinstance(value, Enum):
         return "object", value
     if isinstance(value, tuple):

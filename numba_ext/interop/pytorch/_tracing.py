@@ -92,14 +92,14 @@ class Launch:
         mismatch, *parameters = _bind(edition, len(args), tuple(kwargs))
         if mismatch:
             return mismatch
-        operands: list[Any] = [0]  # The 0 that `padded` adds is this item's place and its value.
+        operands: list[Any] = [0]  # Place 0 holds what fills an empty list of numbers.
         described: list[Description] = []
         for parameter in parameters:
-            name, source, kind = parameter.split()
+            (name, source, kind), place = parameter.split(), len(described)
             if source == "fixed":
                 description: Description = "default", name
             else:
-                value = self._argument(source, name, len(described), args, kwargs)
+                value = self._argument(source, name, place, args, kwargs)
                 is_constant = kind == "constant"
                 description = describe_constant(value) if is_constant else describe(value, operands)
             described.append(description)
@@ -153,10 +153,11 @@ def _is_exporting() -> str:
 
 @torch.compiler.assume_constant_result
 def _bind(edition: str, count: int, keywords: tuple[str, ...]) -> tuple[str, ...]:
-    """Return why such a call is wrong or "", and then each parameter's name, source and kind.
+    """Return why such a call is wrong or "", and then "name source kind" for each parameter.
 
-    Read from the dispatcher, each would cost a guard. A "fixed" parameter defaults to a constant,
-    or to a number, which Dynamo would make an input of the graph.
+    Read from the dispatcher, each would cost a guard. The source is "position", "keyword", "rest"
+    for `*args`, "default" or "fixed". A fixed one defaults to a constant, or to a number, which
+    Dynamo would make an input of the graph.
     """
     parameters = tracers.dispatchers[edition]._parameters
     try:
@@ -172,13 +173,18 @@ def _bind(edition: str, count: int, keywords: tuple[str, ...]) -> tuple[str, ...
         is_fixed = name in parameters.constants or isinstance(given[name], Number | np.generic)
         return "fixed" if is_fixed else "default"
 
-    kinds = ("constant" if each else "variable" for each in parameters.are_constant)
-    return "", *map("{} {} {}".format, parameters.names, map(source_of, parameters.names), kinds)
+    return "", *(
+        f"{name} {source_of(name)} {'constant' if name in parameters.constants else 'variable'}"
+        for name in parameters.names
+    )
 
 
 @torch.compiler.assume_constant_result
 def _plan(edition: str, described: Sequence[Description], by_dynamo: bool) -> tuple[str, ...]:
-    """Return what is in the way or "", the site, and for each role the places of its operands."""
+    """Return what is in the way or "", the site, and for each role its operands' places.
+
+    The places are a string, as in "1 3". They count from 1, since `padded` gives place 0.
+    """
     may_be_saved = torch.compiler.is_exporting() or not by_dynamo
     try:
         with tracers.real_builtins():
