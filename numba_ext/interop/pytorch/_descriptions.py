@@ -1,6 +1,6 @@
 """Describing arguments by constants, which Dynamo can hand to code that it does not trace.
 
-Traced code names no module, here or in `_tracing`: each would add a slow guard to every call.
+What Dynamo follows here names no module: each would add a slow guard to every call.
 """
 
 from collections.abc import Sequence
